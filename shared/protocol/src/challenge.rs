@@ -1,0 +1,62 @@
+//! Challenges as the API shows them.
+
+use rand::{RngExt, distr::SampleString};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    Origin,
+    checked::words,
+    id::{ChallengeId, SiteKey},
+    verification::Verification,
+};
+
+words! {
+    /// `test` for all that is made with a site's test key.
+    Mode { Live = "live", Test = "test" }
+}
+words! {
+    /// `registration` activates a key; `verification` earns a token.
+    Purpose { Verification = "verification", Registration = "registration" }
+}
+words! {
+    Status { Pending = "PENDING", Verified = "VERIFIED", Rejected = "REJECTED", Expired = "EXPIRED" }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Challenge {
+    pub challenge_id: ChallengeId,
+    pub status: Status,
+    pub purpose: Purpose,
+    pub mode: Mode,
+    pub issuer: String,
+    pub site_key: Option<SiteKey>,
+    pub origin: String,
+    pub action: String,
+    pub intent: Option<String>,
+    pub nonce: String,
+    /// Unix seconds.
+    pub created_at: i64,
+    /// Unix seconds.
+    pub expires_at: i64,
+    pub challenge_url: String,
+    pub verify_url: String,
+    /// The answer to the winning proof. Its token turns null once spent or expired.
+    pub result: Option<Verification>,
+}
+
+pub fn challenge_url(issuer: &Origin, id: &ChallengeId) -> String {
+    [issuer.as_str(), "/c/", id.as_str()].concat()
+}
+
+pub fn verify_url(issuer: &Origin) -> String {
+    [issuer.as_str(), "/api/v1/verify"].concat()
+}
+
+/// 86 characters that decode to 64 bytes in both base64 alphabets, which Web Bot Auth signers insist on.
+pub fn random_nonce() -> String {
+    let mut rng = rand::rng();
+    let mut nonce = rand::distr::Alphanumeric.sample_string(&mut rng, 85);
+    nonce.push(['A', 'Q', 'g', 'w'][rng.random_range(0..4)]);
+    nonce
+}

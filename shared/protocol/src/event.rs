@@ -1,0 +1,54 @@
+//! Events as they travel from the outbox over the bus.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    Code, Timestamp,
+    challenge::Mode,
+    checked::words,
+    id::{ChallengeId, EventId, KeyId, SiteId},
+    verification::Method,
+};
+
+/// The format of [`BusMessage`]. Adding an optional field does not change it.
+pub const BUS_VERSION: u32 = 1;
+
+words! {
+    /// `token` is a spend, or a refused spend of a genuine token.
+    Kind { Proof = "proof", Token = "token" }
+}
+words! {
+    EventResult { Verified = "VERIFIED", Rejected = "REJECTED" }
+}
+
+/// One message on the stream.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct BusMessage {
+    /// Always 1.
+    pub version: u32,
+    pub events: Vec<Outcome>,
+}
+
+/// One decided proof or spend. Absent and null mean the same.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Outcome {
+    /// Absent for a success.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_reason: Option<Code>,
+    pub id: EventId,
+    pub created_at: Timestamp,
+    pub kind: Kind,
+    pub challenge_id: ChallengeId,
+    /// Null for a registration.
+    pub site_id: Option<SiteId>,
+    pub agent_id: Option<String>,
+    pub agent_name: Option<String>,
+    pub key_id: Option<KeyId>,
+    pub method: Method,
+    pub mode: Mode,
+    pub origin: String,
+    pub action: String,
+    pub intent: Option<String>,
+    pub request_id: String,
+}

@@ -1,0 +1,9 @@
+//! HTTP Message Signatures (RFC 9421), and the Web Bot Auth profile of them.
+
+mod base;
+mod sign;
+mod web_bot_auth;
+
+pub use base::{Message, signature_base};
+pub use sign::{accept_signature, sign};
+pub use web_bot_auth::{BotSignature, Step, is_published_test_key};

@@ -1,0 +1,131 @@
+//! Ids: a prefix and random lower-case base32. Parsing forgives case and surrounding space.
+
+use std::str::FromStr;
+
+use rand::Rng;
+
+use crate::{Invalid, challenge::Mode, checked::checked_string};
+
+const BASE32: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
+
+/// `prefix` and then `length` (at most 64) characters of five random bits each.
+pub fn random(prefix: &str, length: usize) -> String {
+    let bytes = &mut [0; 64][..length];
+    rand::rng().fill_bytes(bytes);
+    let mut id = String::with_capacity(prefix.len() + length);
+    id.push_str(prefix);
+    id.extend(bytes.iter().map(|byte| char::from(BASE32[usize::from(byte % 32)])));
+    id
+}
+
+fn parse(text: &str, prefix: &str, length: usize) -> Result<String, Invalid> {
+    let id = text.trim().to_ascii_lowercase();
+    match id.strip_prefix(prefix) {
+        Some(rest) if rest.len() == length && rest.bytes().all(|c| matches!(c, b'a'..=b'z' | b'2'..=b'7')) => Ok(id),
+        _ => Err(Invalid::new(format!("expected `{prefix}` and {length} characters of a-z and 2-7"))),
+    }
+}
+
+macro_rules! random_id {
+    ($(#[$attribute:meta])* $name:ident, $prefix:literal, $length:literal) => {
+        checked_string!($(#[$attribute])* $name);
+
+        impl $name {
+            pub fn random() -> Self {
+                Self(random($prefix, $length))
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Invalid> {
+                parse(text, $prefix, $length).map(Self)
+            }
+        }
+    };
+}
+
+random_id! {
+    /// `ch_` and 26 characters. Whoever holds it can fetch the token, so treat it as a credential.
+    ChallengeId, "ch_", 26
+}
+random_id! {
+    /// `key_` and 16 characters.
+    KeyId, "key_", 16
+}
+random_id! {
+    /// `site_` and 16 characters.
+    SiteId, "site_", 16
+}
+random_id! {
+    /// `ev_` and 26 characters.
+    EventId, "ev_", 26
+}
+
+checked_string! {
+    /// A site's public key: `site_live_` or `site_test_`, and 24 characters.
+    SiteKey
+}
+
+impl SiteKey {
+    const LIVE: &str = "site_live_";
+    const TEST: &str = "site_test_";
+
+    pub fn random(mode: Mode) -> Self {
+        Self(random(if mode == Mode::Live { Self::LIVE } else { Self::TEST }, 24))
+    }
+
+    pub fn mode(&self) -> Mode {
+        if self.0.starts_with(Self::LIVE) { Mode::Live } else { Mode::Test }
+    }
+}
+
+impl FromStr for SiteKey {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let key = parse(text, Self::LIVE, 24).or_else(|_| parse(text, Self::TEST, 24));
+        key.map(Self).map_err(|_| Invalid::new("expected `site_live_` or `site_test_` and 24 characters"))
+    }
+}
+
+checked_string! {
+    /// `agent_`, a slug of the name, `_` and four or more hex digits. Never reused.
+    AgentId
+}
+
+impl AgentId {
+    /// The agent of every simulated proof.
+    pub const SIMULATED: &str = "agent_test_0000";
+
+    /// A candidate id for an agent called `name`, with `digits` (4 to 16) random hex digits.
+    pub fn random(name: &str, digits: usize) -> Self {
+        let name = name.to_ascii_lowercase();
+        let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let mut slug = words.join("-");
+        slug.truncate(24);
+        let slug = if slug.is_empty() { "agent" } else { slug.trim_end_matches('-') };
+        loop {
+            let id = format!("agent_{slug}_{}", &format!("{:016x}", rand::random::<u64>())[..digits]);
+            if id != Self::SIMULATED {
+                return Self(id);
+            }
+        }
+    }
+}
+
+impl FromStr for AgentId {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let id = text.trim().to_ascii_lowercase();
+        let well_formed = id.strip_prefix("agent_").and_then(|rest| rest.split_once('_')).is_some_and(|(slug, hex)| {
+            (1..=24).contains(&slug.len())
+                && slug.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
+                && (4..=16).contains(&hex.len())
+                && hex.bytes().all(|c| c.is_ascii_hexdigit())
+        });
+        if well_formed { Ok(Self(id)) } else { Err(Invalid::new("expected an agent id such as `agent_nova_8f2a`")) }
+    }
+}

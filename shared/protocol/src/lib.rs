@@ -1,0 +1,26 @@
+//! The notahuman protocol, with no I/O: what is said on the wire, and what is signed.
+
+mod checked;
+mod object;
+
+pub mod challenge;
+pub mod directory;
+pub mod error;
+pub mod event;
+pub mod httpsig;
+pub mod id;
+pub mod key;
+pub mod origin;
+pub mod policy;
+pub mod proof;
+pub mod secret;
+pub mod text;
+pub mod time;
+pub mod token;
+pub mod verification;
+
+pub use checked::Invalid;
+pub use error::{Code, Refusal};
+pub use object::Object;
+pub use origin::Origin;
+pub use time::Timestamp;

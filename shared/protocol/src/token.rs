@@ -1,0 +1,54 @@
+//! The token: a JWT signed with Ed25519.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    challenge::Mode,
+    id::{ChallengeId, SiteKey},
+    verification::Method,
+};
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[schema(as = TokenClaims)]
+pub struct Claims {
+    /// The issuer's origin.
+    pub iss: String,
+    /// The agent's id.
+    pub sub: String,
+    pub aud: SiteKey,
+    pub jti: ChallengeId,
+    pub iat: i64,
+    pub exp: i64,
+    pub mode: Mode,
+    pub method: Method,
+    pub origin: String,
+    pub action: String,
+    pub intent: Option<String>,
+    pub agent_name: String,
+}
+
+impl Claims {
+    /// The token up to its signature. Equal claims give equal text, so a token can be stored as its signature alone.
+    pub fn signing_input(&self, kid: &str) -> String {
+        let mut json = Vec::with_capacity(512);
+        serde_json::to_writer(&mut json, self).expect("claims are plain data");
+        let mut input = String::with_capacity(json.len() * 4 / 3 + 160);
+        URL_SAFE_NO_PAD.encode_string([r#"{"alg":"EdDSA","typ":"JWT","kid":""#, kid, r#""}"#].concat(), &mut input);
+        input.push('.');
+        URL_SAFE_NO_PAD.encode_string(json, &mut input);
+        input
+    }
+
+    /// What a token says of itself, before anything has vouched for it.
+    pub fn unverified(token: &str) -> Option<Self> {
+        serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
+    }
+}
+
+pub fn with_signature(mut signing_input: String, signature: &[u8]) -> String {
+    signing_input.push('.');
+    URL_SAFE_NO_PAD.encode_string(signature, &mut signing_input);
+    signing_input
+}
