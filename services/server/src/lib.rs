@@ -1,0 +1,10 @@
+//! `notahuman-server`: settings, the wiring of the five services, and the operator's commands.
+
+pub mod dev;
+pub mod keys;
+pub mod openapi;
+pub mod serve;
+pub mod settings;
+pub mod stores;
+pub mod telemetry;
+pub mod users;

@@ -23,7 +23,7 @@ impl std::error::Error for Invalid {}
 /// Declares a string newtype whose only way in from outside is its `FromStr`.
 macro_rules! checked_string {
     ($(#[$attribute:meta])* $name:ident) => {
-        #[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, utoipa::ToSchema)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, utoipa::ToSchema)]
         #[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(transparent))]
         $(#[$attribute])*
         pub struct $name(String);

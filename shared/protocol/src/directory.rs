@@ -89,7 +89,8 @@ impl Directory {
     pub fn find(&self, keyid: &str, now: i64) -> Result<PublicKey, Invalid> {
         let by_thumbprint = self.0.iter().filter(|listed| listed.thumbprint == keyid);
         let by_kid = self.0.iter().filter(|listed| listed.kid.as_deref() == Some(keyid));
-        let named: Vec<_> = if by_thumbprint.clone().next().is_some() { by_thumbprint.collect() } else { by_kid.collect() };
+        let named: Vec<_> =
+            if by_thumbprint.clone().next().is_some() { by_thumbprint.collect() } else { by_kid.collect() };
         let current = named.iter().find(|listed| {
             listed.not_before.is_none_or(|start| start <= now) && listed.expires.is_none_or(|end| now < end)
         });

@@ -51,4 +51,7 @@ pub struct Outcome {
     pub action: String,
     pub intent: Option<String>,
     pub request_id: String,
+    /// The W3C trace context of a request that was sampled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }

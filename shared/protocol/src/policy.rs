@@ -105,7 +105,9 @@ impl Rule {
 
 fn not_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<Vec<T>>, D::Error> {
     match Option::<Vec<T>>::deserialize(deserializer)? {
-        Some(list) if list.is_empty() => Err(de::Error::custom("an empty list would match nothing; leave it out to match everything")),
+        Some(list) if list.is_empty() => {
+            Err(de::Error::custom("an empty list would match nothing; leave it out to match everything"))
+        }
         list => Ok(list),
     }
 }
@@ -118,4 +120,3 @@ fn rules<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Rule>, D::Err
     let rules = Option::<Vec<Object<Rule>>>::deserialize(deserializer)?;
     Ok(rules.into_iter().flatten().map(|rule| rule.0).collect())
 }
-

@@ -12,7 +12,9 @@ use crate::{Invalid, Origin, directory::DirectoryUrl, key::PrivateKey};
 
 /// The `Accept-Signature` header that asks for a signature over `nonce`.
 pub fn accept_signature(nonce: &str) -> String {
-    format!(r#"sig1=("@authority" "signature-agent";key="sig1");created;expires;nonce="{nonce}";alg="ed25519";tag="{TAG}""#)
+    format!(
+        r#"sig1=("@authority" "signature-agent";key="sig1");created;expires;nonce="{nonce}";alg="ed25519";tag="{TAG}""#
+    )
 }
 
 /// The three headers that answer `nonce` at `origin`, good for a minute from `created`.
@@ -34,7 +36,8 @@ pub fn sign(
         created + 60,
         key.public().thumbprint(),
     );
-    let Some(ListEntry::InnerList(parsed)) = Parser::new(&input).parse::<List>().ok().and_then(|mut list| list.pop()) else {
+    let Some(ListEntry::InnerList(parsed)) = Parser::new(&input).parse::<List>().ok().and_then(|mut list| list.pop())
+    else {
         return Err(unsignable());
     };
     let mut headers = HeaderMap::new();

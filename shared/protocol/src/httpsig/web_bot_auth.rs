@@ -86,7 +86,12 @@ impl BotSignature {
         };
         let quoted = |name| string(&input, name).map(str::to_owned).ok_or_else(|| missing(name, "a quoted string"));
         let integer = |name| {
-            input.params.get(name).and_then(BareItem::as_integer).map(i64::from).ok_or_else(|| missing(name, "Unix seconds"))
+            input
+                .params
+                .get(name)
+                .and_then(BareItem::as_integer)
+                .map(i64::from)
+                .ok_or_else(|| missing(name, "Unix seconds"))
         };
         let signatures = dictionary(message, "signature")?;
         let signature = bytes(signatures.get(label.as_str())).and_then(|bytes| Signature::from_slice(bytes).ok());
@@ -157,7 +162,8 @@ impl BotSignature {
             _ => None,
         };
         url.unwrap_or(&header).parse().map_err(|why| {
-            Step::Fetch.refuses(Code::SignatureAgentUnavailable.because(format!("`Signature-Agent` is refused: {why}.")))
+            Step::Fetch
+                .refuses(Code::SignatureAgentUnavailable.because(format!("`Signature-Agent` is refused: {why}.")))
         })
     }
 
@@ -168,7 +174,8 @@ impl BotSignature {
         }
         for component in self.components("content-digest") {
             let digests = dictionary(message, "content-digest")?;
-            let covered = digests.iter().filter(|(name, _)| text(component, "key").is_none_or(|key| key == name.as_str()));
+            let covered =
+                digests.iter().filter(|(name, _)| text(component, "key").is_none_or(|key| key == name.as_str()));
             let matches: Vec<bool> = covered
                 .filter_map(|(name, digest)| match name.as_str() {
                     "sha-256" => Some(bytes(Some(digest)) == Some(&Sha256::digest(body))),
@@ -191,7 +198,8 @@ pub fn is_published_test_key(key: &PublicKey) -> bool {
 }
 
 fn dictionary(message: &Message<'_>, name: &str) -> Result<Dictionary, Refusal> {
-    let value = message.field(name).ok_or_else(|| Step::Header.malformed(format!("Send a `{name}` header, in ASCII.")))?;
+    let value =
+        message.field(name).ok_or_else(|| Step::Header.malformed(format!("Send a `{name}` header, in ASCII.")))?;
     let parsed = Parser::new(&value).parse();
     parsed.map_err(|why| Step::Header.malformed(format!("`{name}` is not a structured dictionary: {why}.")))
 }

@@ -1,0 +1,177 @@
+//! The identity: private keys, with one entry for each issuer.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+};
+
+use notahuman_protocol::{
+    Origin,
+    id::{AgentId, ChallengeId, KeyId},
+    key::PrivateKey,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Identity {
+    version: u32,
+    #[serde(default)]
+    pub issuers: BTreeMap<Origin, Registration>,
+    /// For Web Bot Auth under the agent's own domain. It is registered nowhere, or that registry would decide who it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory_key: Option<PrivateKey>,
+    /// What a later version has added, kept as it is.
+    #[serde(flatten)]
+    other: serde_json::Map<String, serde_json::Value>,
+}
+
+/// Every key that the issuer may have activated. None is ever dropped.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Registration {
+    pub keys: Vec<StoredKey>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredKey {
+    pub state: KeyState,
+    pub agent_id: AgentId,
+    pub key_id: KeyId,
+    pub private_key: PrivateKey,
+    /// The registration challenge of an unconfirmed key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub challenge_id: Option<ChallengeId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KeyState {
+    Active,
+    /// Uploaded, but the answer that activates it never came.
+    Unconfirmed,
+    Replaced,
+}
+
+impl Registration {
+    /// The active key; failing that the newest unconfirmed one, which the issuer may well have activated.
+    pub fn signing_key(&self) -> Option<&StoredKey> {
+        self.newest(KeyState::Active).or_else(|| self.newest(KeyState::Unconfirmed))
+    }
+
+    pub fn newest(&self, state: KeyState) -> Option<&StoredKey> {
+        self.keys.iter().rfind(|key| key.state == state)
+    }
+}
+
+impl Default for Identity {
+    fn default() -> Self {
+        Self { version: VERSION, issuers: BTreeMap::new(), directory_key: None, other: serde_json::Map::new() }
+    }
+}
+
+impl Identity {
+    /// From `NOTAHUMAN_IDENTITY_JSON`, or else the identity file.
+    pub fn load() -> Result<Self> {
+        match variable("NOTAHUMAN_IDENTITY_JSON") {
+            Some(json) => Self::parse(&json, "NOTAHUMAN_IDENTITY_JSON"),
+            None => Self::read(&default_path()?),
+        }
+    }
+
+    /// A file that is absent or empty is an identity with no keys.
+    pub fn read(path: &Path) -> Result<Self> {
+        match fs::read_to_string(path) {
+            Ok(json) if json.trim().is_empty() => Ok(Self::default()),
+            Ok(json) => Self::parse(&json, path.display()),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Self::default()),
+            Err(cause) => Err(Error::Identity(format!("cannot read {}: {cause}", path.display()))),
+        }
+    }
+
+    pub fn parse(json: &str, source: impl std::fmt::Display) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+
+        let json = json.trim_start_matches('\u{feff}');
+        // Only the place is reported: serde's own message may quote a key.
+        let broken = |at: serde_json::Error| {
+            Error::Identity(format!("{source} is not an identity: see line {}, column {}", at.line(), at.column()))
+        };
+        match serde_json::from_str::<Versioned>(json).map_err(broken)?.version {
+            VERSION => serde_json::from_str(json).map_err(broken),
+            version => Err(Error::Identity(format!("{source} has format version {version}; upgrade notahuman"))),
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("an identity is plain data") + "\n"
+    }
+}
+
+/// An identity that is being changed. Nobody else changes its file meanwhile.
+pub struct IdentityFile {
+    pub identity: Identity,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl IdentityFile {
+    /// The file that `NOTAHUMAN_IDENTITY` names, or the one in the user's config folder.
+    pub fn open_default() -> Result<Self> {
+        if variable("NOTAHUMAN_IDENTITY_JSON").is_some() {
+            return Err(Error::Identity("NOTAHUMAN_IDENTITY_JSON cannot be changed; unset it to use a file".into()));
+        }
+        Self::open(&default_path()?)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let lock = || {
+            // Through any link, so that saving replaces the file and not the link.
+            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            fs::create_dir_all(path.parent().unwrap_or(&path))?;
+            let lock = File::create(path.with_added_extension("lock"))?;
+            lock.lock()?;
+            Ok((path, lock))
+        };
+        let (path, lock) = lock().map_err(|cause| unwritable(path, &cause))?;
+        Ok(Self { identity: Identity::read(&path)?, path, _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Replaces the file in one step, with mode 0600, and waits for the disk.
+    pub fn save(&self) -> Result<()> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(self.identity.to_json().as_bytes())?;
+            file.as_file().sync_all()?;
+            file.persist(&self.path)?;
+            if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+        };
+        write().map_err(|cause| unwritable(&self.path, &cause))
+    }
+}
+
+fn unwritable(path: &Path, cause: &std::io::Error) -> Error {
+    Error::Identity(format!("cannot write {}: {cause}", path.display()))
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn default_path() -> Result<PathBuf> {
+    let in_config = || Some(dirs::config_dir()?.join("notahuman/identity.json"));
+    let path = variable("NOTAHUMAN_IDENTITY").map(PathBuf::from).or_else(in_config);
+    path.ok_or_else(|| Error::Identity("there is no config folder; set NOTAHUMAN_IDENTITY to a file's path".into()))
+}

@@ -1,0 +1,72 @@
+//! HTTP calls to one issuer.
+
+use std::time::Duration;
+
+use notahuman_protocol::{Origin, challenge::Challenge, error::ErrorBody, id::ChallengeId};
+use reqwest::{Client, Method, RequestBuilder};
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+pub struct Issuer {
+    pub origin: Origin,
+    client: Client,
+}
+
+impl Issuer {
+    pub fn new(origin: Origin) -> Result<Self> {
+        let mut client = Client::builder()
+            .user_agent(concat!("notahuman/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(Duration::from_secs(15));
+        if origin.scheme() == "http" {
+            // Loading the system's certificates would take longer than the whole proof.
+            client = client.tls_certs_only([]);
+        }
+        let client = client.build().map_err(|source| Error::Unreachable { issuer: origin.to_string(), source })?;
+        Ok(Self { origin, client })
+    }
+
+    /// A request to `path`, under `/api/v1`.
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}/api/v1{path}", self.origin))
+    }
+
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        // A URL may hold a challenge's id, which is a credential.
+        let unreachable =
+            |error: reqwest::Error| Error::Unreachable { issuer: self.origin.to_string(), source: error.without_url() };
+        let response = request.send().await.map_err(unreachable)?;
+        let status = response.status();
+        let body = response.bytes().await.map_err(unreachable)?;
+        let answer = match status.is_success() {
+            true => serde_json::from_slice(&body).map(Ok),
+            false => serde_json::from_slice(&body).map(|ErrorBody { error }| Err(error.into())),
+        };
+        answer.map_err(|_| Error::NotAnIssuer { issuer: self.origin.to_string(), status: status.as_u16() })?
+    }
+
+    pub async fn challenge(&self, id: &ChallengeId) -> Result<Challenge> {
+        let challenge = self.send(self.request(Method::GET, &format!("/challenges/{id}"))).await?;
+        self.check_own(&challenge, id)?;
+        Ok(challenge)
+    }
+
+    /// Otherwise one issuer could pass on another's challenge, and use the signature there.
+    pub(crate) fn check_own(&self, challenge: &Challenge, id: &ChallengeId) -> Result<()> {
+        if challenge.issuer != self.origin.as_str() || challenge.challenge_id != *id {
+            let claimed = challenge.issuer.escape_debug();
+            return Err(Error::Unsafe(format!(
+                "{} answered with a challenge of {claimed}; use the issuer's public URL",
+                self.origin
+            )));
+        }
+        let lines = [&challenge.nonce, &challenge.origin, &challenge.action].into_iter().chain(&challenge.intent);
+        if lines.flat_map(|line| line.chars()).any(char::is_control) {
+            return Err(Error::Unsafe(
+                "the challenge has control characters, which could forge lines of the base".into(),
+            ));
+        }
+        Ok(())
+    }
+}

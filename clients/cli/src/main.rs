@@ -1,0 +1,138 @@
+//! `notahuman`, the agent's program.
+
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use clap::Parser;
+use notahuman::{Identity, IdentityFile, Issuer, KeyState, ProveOptions};
+use notahuman_protocol::{
+    Origin,
+    directory::DirectoryUrl,
+    key::{Jwks, PrivateKey},
+};
+use serde_json::json;
+
+/// Prove which agent you are to a site that uses notahuman.
+///
+/// The identity is in the file that NOTAHUMAN_IDENTITY names (by default notahuman/identity.json in your config
+/// folder), or in NOTAHUMAN_IDENTITY_JSON.
+#[derive(Parser)]
+#[command(name = "notahuman", version)]
+enum Command {
+    /// Make a key and register it at an issuer
+    Register {
+        /// The issuer's public URL
+        #[arg(long, value_name = "URL")]
+        issuer: Origin,
+        /// A registration token (reg_…) from the agent's owner
+        #[arg(long, env = "NOTAHUMAN_REGISTRATION_TOKEN", hide_env_values = true)]
+        token: String,
+        /// A name for the key, shown to the agent's owner
+        #[arg(long)]
+        label: Option<String>,
+        /// Use a new key although one is registered already
+        #[arg(long)]
+        replace: bool,
+    },
+    /// Answer a challenge, and print the token
+    Prove {
+        /// The challenge's URL or id
+        challenge: String,
+        /// The site that you know you are on. Take it from your own address bar, never from the page's text
+        #[arg(long)]
+        origin: Origin,
+        /// The issuer to use, where the identity has several or, with --as, none
+        #[arg(long, value_name = "URL")]
+        issuer: Option<Origin>,
+        /// Sign by Web Bot Auth, as the agent that publishes `notahuman directory` here
+        #[arg(long = "as", value_name = "URL")]
+        directory: Option<DirectoryUrl>,
+        /// Print the whole answer, or the refusal, as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show who this identity is at each issuer
+    Whoami {
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the key directory to publish at /.well-known/http-message-signatures-directory
+    Directory,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match run(Command::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("notahuman: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Register { issuer, token, label, replace } => register(issuer, token, label, replace).await,
+        Command::Prove { challenge, origin, issuer, directory, json } => {
+            let answer =
+                notahuman::prove(&Identity::load()?, &challenge, &origin, &ProveOptions { issuer, directory }).await;
+            match &answer {
+                Ok(verification) if json => println!("{}", serde_json::to_string_pretty(verification)?),
+                Ok(verification) => println!("{}", verification.token.as_deref().unwrap_or_default()),
+                Err(notahuman::Error::Refused(refusal)) if json => println!("{:#}", json!({ "error": refusal })),
+                Err(_) => {}
+            }
+            Ok(answer.map(drop)?)
+        }
+        Command::Whoami { json } => whoami(json),
+        Command::Directory => directory(),
+    }
+}
+
+async fn register(issuer: Origin, token: String, label: Option<String>, replace: bool) -> anyhow::Result<()> {
+    let (mut file, issuer) = (IdentityFile::open_default()?, Issuer::new(issuer)?);
+    let key = notahuman::register(&mut file, &issuer, &token.into(), label.as_deref(), replace).await?;
+    println!("Registered at {} as {}, with key {}.", issuer.origin, key.agent_id, key.key_id);
+    println!("The private key is in {}.", file.path().display());
+    if let Some(old) = file.identity.issuers[&issuer.origin].newest(KeyState::Replaced) {
+        println!("The old key, {}, works until the agent's owner revokes it.", old.key_id);
+    }
+    Ok(())
+}
+
+fn whoami(as_json: bool) -> anyhow::Result<()> {
+    let identity = Identity::load()?;
+    let keys: Vec<_> =
+        identity.issuers.iter().filter_map(|(issuer, entry)| Some((issuer, entry.signing_key()?))).collect();
+    let directory_key = identity.directory_key.as_ref().map(|key| key.public().thumbprint());
+    ensure!(!keys.is_empty() || directory_key.is_some(), "there is no identity yet; run `notahuman register`");
+    if as_json {
+        let issuers = keys.iter().map(|(issuer, key)| json!({ "issuer": issuer, "agent_id": key.agent_id, "key_id": key.key_id, "state": key.state }));
+        println!("{:#}", json!({ "issuers": issuers.collect::<Vec<_>>(), "directory_key_thumbprint": directory_key }));
+        return Ok(());
+    }
+    for (issuer, key) in keys {
+        let doubt = if key.state == KeyState::Active { "" } else { " (unconfirmed: run `notahuman register` again)" };
+        println!("{} at {issuer}, with key {}{doubt}", key.agent_id, key.key_id);
+    }
+    if let Some(thumbprint) = directory_key {
+        println!("directory key {thumbprint}");
+    }
+    Ok(())
+}
+
+fn directory() -> anyhow::Result<()> {
+    let key = match Identity::load()?.directory_key {
+        Some(key) => key.public(),
+        None => {
+            let mut file = IdentityFile::open_default()?;
+            let key = file.identity.directory_key.get_or_insert_with(PrivateKey::random).public();
+            file.save()?;
+            key
+        }
+    };
+    println!("{}", serde_json::to_string_pretty(&Jwks { keys: vec![key.jwk(key.thumbprint())] })?);
+    Ok(())
+}

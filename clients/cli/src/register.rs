@@ -1,0 +1,86 @@
+//! Registering a new key. It is on disk before it can become active, and an older one stays in use until it has.
+
+use notahuman_protocol::{
+    challenge::{Challenge, Purpose, Status},
+    id::{AgentId, KeyId},
+    key::PrivateKey,
+    secret::Secret,
+};
+use reqwest::Method;
+use serde::Deserialize;
+
+use crate::{Error, IdentityFile, Issuer, KeyState, Result, StoredKey, prove::sign_and_send};
+
+#[derive(Deserialize)]
+struct Upload {
+    key: UploadedKey,
+    challenge: Challenge,
+}
+
+#[derive(Deserialize)]
+struct UploadedKey {
+    id: KeyId,
+    agent_id: AgentId,
+}
+
+/// Registers a key with `token`, or finishes a registration that was cut short. Gives the key that is now active.
+pub async fn register(
+    file: &mut IdentityFile,
+    issuer: &Issuer,
+    token: &Secret,
+    label: Option<&str>,
+    replace: bool,
+) -> Result<StoredKey> {
+    let registration = file.identity.issuers.get(&issuer.origin).cloned().unwrap_or_default();
+    if let Some(key) = registration.newest(KeyState::Active).filter(|_| !replace) {
+        let (agent, issuer) = (&key.agent_id, &issuer.origin);
+        return Err(Error::Identity(format!(
+            "already registered at {issuer} as {agent}; add --replace to use a new key"
+        )));
+    }
+    // Finding out now that the file cannot be written costs no token.
+    file.save()?;
+
+    let private_key = PrivateKey::random();
+    let body = serde_json::json!({ "public_key": private_key.public().encode(), "label": label });
+    let upload = issuer.request(Method::POST, "/registration/keys").bearer_auth(token.expose()).json(&body);
+    let (key, challenge) = match issuer.send(upload).await {
+        Ok(Upload { key, challenge }) => {
+            let challenge_id = Some(challenge.challenge_id.clone());
+            let key = StoredKey {
+                state: KeyState::Unconfirmed,
+                agent_id: key.agent_id,
+                key_id: key.id,
+                private_key,
+                challenge_id,
+            };
+            file.identity.issuers.entry(issuer.origin.clone()).or_default().keys.push(key.clone());
+            file.save()?;
+            (key, challenge)
+        }
+        // The token may have been used up by the run that was cut short.
+        Err(refusal) => match registration.keys.last().and_then(|key| Some((key, key.challenge_id.as_ref()?))) {
+            Some((key, id)) => (key.clone(), issuer.challenge(id).await.map_err(|_| refusal)?),
+            None => return Err(refusal),
+        },
+    };
+    activate(issuer, &challenge, &key).await?;
+
+    for stored in &mut file.identity.issuers.entry(issuer.origin.clone()).or_default().keys {
+        if stored.key_id == key.key_id {
+            (stored.state, stored.challenge_id) = (KeyState::Active, None);
+        } else if stored.state == KeyState::Active {
+            stored.state = KeyState::Replaced;
+        }
+    }
+    file.save()?;
+    Ok(StoredKey { state: KeyState::Active, challenge_id: None, ..key })
+}
+
+async fn activate(issuer: &Issuer, challenge: &Challenge, key: &StoredKey) -> Result<()> {
+    issuer.check_own(challenge, &challenge.challenge_id)?;
+    if challenge.purpose != Purpose::Registration || challenge.intent.as_deref() != Some(key.key_id.as_str()) {
+        return Err(Error::Unsafe("the issuer's challenge is not for registering this key".into()));
+    }
+    if challenge.status == Status::Verified { Ok(()) } else { sign_and_send(issuer, challenge, key).await.map(drop) }
+}

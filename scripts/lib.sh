@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# Shared by the scripts here. Sourcing it moves to the project's top folder.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+
+# Whether a program is installed, counting the places that Debian and Homebrew keep off the PATH.
+has() {
+  command -v "$1" >/dev/null || [ -x "/usr/sbin/$1" ] ||
+    compgen -G "/usr/lib/postgresql/*/bin/$1" >/dev/null ||
+    compgen -G "${HOMEBREW_PREFIX:-/opt/homebrew}/opt/postgresql@*/bin/$1" >/dev/null
+}
+
+# need PROGRAM:APT_PACKAGE:BREW_FORMULA... installs the packages of the programs that are missing.
+need() {
+  local wanted program package formula packages=() formulae=() sudo=()
+  for wanted; do
+    IFS=: read -r program package formula <<<"$wanted"
+    has "$program" || { packages+=("$package"); formulae+=("$formula"); }
+  done
+  [ ${#packages[@]} -gt 0 ] || return 0
+  if command -v apt-get >/dev/null; then
+    say "Installing with apt: ${packages[*]}"
+    [ "$(id -u)" = 0 ] || has sudo || die "there is no sudo; as root, run: apt-get install ${packages[*]}"
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${packages[@]}" >&2
+  elif command -v brew >/dev/null; then
+    say "Installing with Homebrew: ${formulae[*]}"
+    brew install "${formulae[@]}"
+  else
+    die "there is neither apt nor Homebrew; install these yourself: ${packages[*]}"
+  fi
+}
+
+need_stores() {
+  has cargo || die "Rust is not installed: see https://rustup.rs"
+  need cc:build-essential:gcc initdb:postgresql:postgresql@17 redis-server:redis-server:redis nats-server:nats-server:nats-server
+}
+
+# Installs what package.json and tests/requirements.txt list, and puts their programs on the PATH.
+need_node_and_python() {
+  need node:nodejs:node npm:npm:node python3:python3:python
+  python3 -c 'import ensurepip' 2>/dev/null || need python3-venv:python3-venv:python
+  if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
+    say "Installing npm packages"
+    npm ci --no-audit --no-fund --loglevel=error
+  fi
+  local venv=$CARGO_TARGET_DIR/venv
+  if ! cmp -s tests/requirements.txt "$venv/installed.txt"; then
+    say "Installing Python packages"
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet -r tests/requirements.txt
+    cp tests/requirements.txt "$venv/installed.txt"
+  fi
+  PATH=$venv/bin:$PWD/node_modules/.bin:$PATH
+}

@@ -1,0 +1,65 @@
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::State,
+    http::{StatusCode, header},
+};
+use notahuman_common::{Result, http::Call, limits::Limit, live::Terms, registry::Site};
+use notahuman_protocol::{
+    Code, Origin, Timestamp,
+    challenge::{Challenge, Mode},
+    id::SiteKey,
+    secret::Secret,
+    text::{Action, Intent, non_empty},
+};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::Challenges;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewChallenge {
+    site_key: String,
+    /// `verify` by default.
+    action: Option<Action>,
+    intent: Option<Intent>,
+    /// The site's secret, which lifts the per-network limit. For back ends only.
+    secret: Option<Secret>,
+}
+
+/// Create a challenge
+#[utoipa::path(
+    post, path = "/api/v1/challenges", operation_id = "createChallenge", tag = "Challenges",
+    params(("Origin" = String, Header, description = "One of the site's origins; any origin with the test key.")),
+    request_body = NewChallenge,
+    responses((status = 201, description = "The pending challenge.", body = Challenge)),
+)]
+pub async fn create(State(state): State<Arc<Challenges>>, call: Call) -> Result<(StatusCode, Json<Challenge>)> {
+    let body = call.json::<NewChallenge>();
+    let secret = body.as_ref().ok().and_then(|body| body.secret.as_ref());
+    let secret = state.admit(Limit::ChallengesNetwork, &call, secret).await?;
+    let body = body?;
+    let site_key: SiteKey = body.site_key.parse().map_err(|_| Code::SiteUnknown)?;
+    let site = state.registry.active_site(&site_key).await?;
+    if secret.is_some_and(|secret| secret.site_id != site.id) {
+        return Err(Code::SecretInvalid
+            .because("This is another site's secret. Send the one for this site key.")
+            .into());
+    }
+    let origin = allowed_origin(&call, &site, site_key.mode())?;
+
+    let action = body.action.map_or_else(|| "verify".to_owned(), String::from);
+    let terms =
+        Terms::new(Some((site.id.clone(), site_key)), origin, action, non_empty(body.intent), state.live.challenge_ttl);
+    let record = state.live.create(terms).await?;
+    Ok((StatusCode::CREATED, Json(record.challenge(&state.issuer, Timestamp::now()))))
+}
+
+fn allowed_origin(call: &Call, site: &Site, mode: Mode) -> Result<Origin> {
+    let unverified = call.header(header::ORIGIN);
+    let is_allowed = |origin: &Origin| mode == Mode::Test || site.origins.iter().any(|pattern| pattern.covers(origin));
+    let origin = unverified.and_then(Origin::from_header).filter(is_allowed);
+    origin.ok_or_else(|| Code::OriginNotAllowed.with("origin", unverified).into())
+}

@@ -1,0 +1,90 @@
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    extract::State,
+    response::{AppendHeaders, IntoResponse, Response},
+};
+use notahuman_common::{
+    Error, Result,
+    http::{Call, Param},
+    limits::Limit,
+    live::Record,
+};
+use notahuman_protocol::{
+    Code, Timestamp,
+    challenge::{Challenge, Status},
+    httpsig::accept_signature,
+    id::ChallengeId,
+};
+use serde::Deserialize;
+use tokio::time::Instant;
+use utoipa::IntoParams;
+
+use crate::Challenges;
+
+const MAX_WAIT: f64 = 25.0;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Patience {
+    /// Seconds to wait for the status to leave `PENDING`, clamped to 25.
+    wait: Option<f64>,
+}
+
+/// Read a challenge
+///
+/// Answers 200 in every state, and never changes the challenge.
+#[utoipa::path(
+    get, path = "/api/v1/challenges/{challenge_id}", operation_id = "getChallenge", tag = "Challenges",
+    params(("challenge_id" = String, Path), Patience),
+    responses((status = 200, description = "The challenge, with its result once verified.", body = Challenge)),
+)]
+pub async fn read(
+    State(state): State<Arc<Challenges>>,
+    Param(id): Param<String>,
+    call: Call,
+) -> Result<Json<Challenge>> {
+    state.limits.by_network(Limit::ChallengesRead, &call.network).await?;
+    let wait = call.query::<Patience>()?.wait.filter(|seconds| *seconds > 0.0);
+    let record = match wait.map(|seconds| Duration::from_secs_f64(seconds.min(MAX_WAIT))) {
+        Some(wait) => Box::pin(settled(&state, &call, id.parse().map_err(|_| Code::ChallengeNotFound)?, wait)).await?,
+        None => state.live.find(&id).await?,
+    };
+    Ok(Json(record.challenge(&state.issuer, Timestamp::now())))
+}
+
+/// Follow a challenge's link
+///
+/// The same as reading it. While it is pending, `Accept-Signature` asks for Web Bot Auth.
+#[utoipa::path(
+    get, path = "/c/{challenge_id}", operation_id = "followChallengeLink", tag = "Challenges",
+    params(("challenge_id" = String, Path), Patience),
+    responses((status = 200, description = "The challenge.", body = Challenge)),
+)]
+pub async fn follow_link(state: State<Arc<Challenges>>, id: Param<String>, call: Call) -> Result<Response> {
+    let challenge = read(state, id, call).await?;
+    let invitation =
+        (challenge.status == Status::Pending).then(|| ("accept-signature", accept_signature(&challenge.nonce)));
+    Ok((AppendHeaders(invitation), challenge).into_response())
+}
+
+/// The record once it has left `PENDING`, or as it is after `wait`.
+async fn settled(state: &Challenges, call: &Call, id: ChallengeId, wait: Duration) -> Result<Record> {
+    let deadline = Instant::now() + wait;
+    if !call.wait_in(&state.waiters.room, wait) {
+        return Err(Error::unavailable("server", "too many long polls are waiting"));
+    }
+    // Listening before the first read, a signal cannot slip between the two.
+    let mut signal = state.waiters.watch(&id);
+    loop {
+        let is_last = Instant::now() >= deadline || state.draining.is_cancelled();
+        let record = state.live.read(id.clone(), !is_last).await?.ok_or(Code::ChallengeNotFound)?;
+        let now = Timestamp::now();
+        if is_last || record.status(now) != Status::Pending {
+            return Ok(record);
+        }
+        let expiry = Instant::now() + Duration::from_millis((record.expires_at() * 1000 - now.millis()) as u64);
+        state.draining.run_until_cancelled(tokio::time::timeout_at(deadline.min(expiry), signal.next())).await;
+    }
+}

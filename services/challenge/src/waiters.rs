@@ -1,0 +1,85 @@
+//! Long polls, and the one subscription that wakes them.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures_util::StreamExt;
+use notahuman_common::{live::SETTLED_CHANNEL, stores::Redis};
+use notahuman_protocol::id::ChallengeId;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, watch},
+    time::timeout,
+};
+
+const MAX_WAITING: usize = 16_000;
+/// A subscription that is silent for this long is pinged, as a frozen server looks no different from a quiet one.
+const QUIET: Duration = Duration::from_secs(3);
+
+pub struct Waiters {
+    pub room: Arc<Semaphore>,
+    signals: Mutex<HashMap<String, watch::Sender<()>>>,
+}
+
+pub struct Signal<'a> {
+    waiters: &'a Waiters,
+    id: &'a ChallengeId,
+    receiver: Option<watch::Receiver<()>>,
+}
+
+impl Waiters {
+    pub fn new() -> Self {
+        Self { room: Arc::new(Semaphore::new(MAX_WAITING)), signals: Mutex::default() }
+    }
+
+    pub fn watch<'a>(&'a self, id: &'a ChallengeId) -> Signal<'a> {
+        let receiver = self.signals.lock().entry(id.to_string()).or_default().subscribe();
+        Signal { waiters: self, id, receiver: Some(receiver) }
+    }
+
+    pub async fn listen(&self, redis: &Redis) {
+        loop {
+            if let Err(cause) = self.follow_one_connection(redis).await {
+                tracing::debug!(%cause, "lost the subscription");
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    async fn follow_one_connection(&self, redis: &Redis) -> redis::RedisResult<()> {
+        let (mut requests, mut messages) = redis.pubsub().await?.split();
+        timeout(QUIET, requests.subscribe(SETTLED_CHANNEL)).await.map_err(std::io::Error::from)??;
+        // Anything may have been settled while nobody was listening.
+        self.signals.lock().values().for_each(|signal| signal.send_replace(()));
+        loop {
+            match timeout(QUIET, messages.next()).await {
+                Ok(Some(message)) => {
+                    if let Some(signal) = self.signals.lock().get(&message.get_payload::<String>()?) {
+                        signal.send_replace(());
+                    }
+                }
+                Ok(None) => return Ok(()),
+                Err(_) => {
+                    timeout(Duration::from_secs(1), requests.ping::<()>()).await.map_err(std::io::Error::from)??
+                }
+            }
+        }
+    }
+}
+
+impl Signal<'_> {
+    pub async fn next(&mut self) {
+        if let Some(receiver) = &mut self.receiver {
+            let _ = receiver.changed().await;
+        }
+    }
+}
+
+impl Drop for Signal<'_> {
+    fn drop(&mut self) {
+        let mut signals = self.waiters.signals.lock();
+        self.receiver = None;
+        if signals.get(self.id.as_str()).is_some_and(watch::Sender::is_closed) {
+            signals.remove(self.id.as_str());
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Consumes the stream. A message is acknowledged only once every event in it is in Postgres or set aside.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use async_nats::jetstream::{
+    self, AckKind,
+    consumer::{PullConsumer, pull},
+};
+use chrono::{Days, NaiveDate, Utc};
+use futures_util::StreamExt;
+use notahuman_common::{stores::nats::Bus, telemetry};
+use notahuman_protocol::{
+    Timestamp,
+    event::{BUS_VERSION, BusMessage, Outcome},
+};
+use opentelemetry::trace::SpanKind;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use sqlx::PgPool;
+use tokio::time::timeout;
+
+use crate::store;
+
+const CONSUMER: &str = "projection";
+/// Short, so that what a dead replica held is soon handed to another. Doing a batch twice is harmless.
+const ACK_WAIT: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error("a message on the stream needs a newer notahuman-server")]
+struct NewerFormat;
+
+pub struct Projection {
+    pub db: PgPool,
+    pub bus: Bus,
+    pub retention_days: u32,
+}
+
+impl Projection {
+    /// Never returns. Dropping it at any point loses nothing.
+    pub async fn run(&self) {
+        let project = async {
+            loop {
+                let Err(cause) = self.consume().await;
+                tracing::warn!(cause = format!("{cause:#}"), "the projection is waiting");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        };
+        let prune = async {
+            loop {
+                let pruned = sqlx::query("select drop_old_events($1)").bind(self.keep_from()).execute(&self.db).await;
+                let pruned = pruned.inspect_err(|cause| tracing::warn!(%cause, "could not drop old events"));
+                tokio::time::sleep(Duration::from_secs(if pruned.is_ok() { 3600 } else { 60 })).await;
+            }
+        };
+        tokio::join!(project, prune);
+    }
+
+    fn keep_from(&self) -> NaiveDate {
+        Utc::now().date_naive() - Days::new(self.retention_days.into())
+    }
+
+    async fn consume(&self) -> anyhow::Result<std::convert::Infallible> {
+        let config = pull::Config {
+            durable_name: Some(CONSUMER.into()),
+            ack_wait: ACK_WAIT,
+            max_deliver: -1,
+            ..Default::default()
+        };
+        let mut consumer: PullConsumer = self.bus.stream().await?.get_or_create_consumer(CONSUMER, config).await?;
+        loop {
+            let mut batch = consumer.batch().max_messages(4).expires(POLL).messages().await?;
+            let mut is_idle = true;
+            while let Some(message) =
+                timeout(POLL + Duration::from_secs(1), batch.next()).await.context("NATS is silent")?
+            {
+                self.handle(message.map_err(anyhow::Error::from_boxed)?).await?;
+                is_idle = false;
+            }
+            if is_idle {
+                // This fails if the stream or the consumer was deleted, which a pull does not always say.
+                if consumer.info().await?.num_ack_pending == 0 {
+                    metrics::gauge!("notahuman_projection_lag_seconds").set(0);
+                }
+            }
+        }
+    }
+
+    async fn handle(&self, message: jetstream::Message) -> anyhow::Result<()> {
+        if let Ok(info) = message.info() {
+            let waited = Timestamp::now().millis() as f64 / 1e3 - info.published.unix_timestamp_nanos() as f64 / 1e9;
+            metrics::gauge!("notahuman_projection_lag_seconds").set(waited.max(0.0));
+        }
+        let projected =
+            timeout(ACK_WAIT * 3, self.project(&message.payload)).await.context("Postgres is silent").flatten();
+        let answer = if projected.is_ok() { AckKind::Ack } else { AckKind::Nak(Some(Duration::from_secs(2))) };
+        message.ack_with(answer).await.map_err(anyhow::Error::from_boxed)?;
+        // A newer format stays on the stream for an upgraded replica, and must not hold up the messages behind it.
+        projected.or_else(|cause| cause.downcast().map(|newer: NewerFormat| tracing::warn!("{newer}")))
+    }
+
+    async fn project(&self, payload: &[u8]) -> anyhow::Result<()> {
+        let mut events = match serde_json::from_slice::<BusMessage>(payload) {
+            Ok(message) if message.version == BUS_VERSION => message.events,
+            _ => self.salvage(payload).await?,
+        };
+        let keep_from = self.keep_from();
+        events.retain(|event| event.created_at.0.date_naive() >= keep_from);
+        // Each sampled request's trace ends with the insert that stored its event.
+        let sampled = events.iter().filter_map(|event| event.traceparent.as_deref());
+        let _spans: Vec<_> =
+            sampled.map(|parent| telemetry::start("events.insert", SpanKind::Consumer, Some(parent))).collect();
+        Ok(store::insert(&self.db, &events).await?)
+    }
+
+    /// What can be read of a message that cannot be read whole. The rest is set aside.
+    async fn salvage(&self, payload: &[u8]) -> anyhow::Result<Vec<Outcome>> {
+        #[derive(Deserialize)]
+        struct Envelope<'a> {
+            version: u32,
+            #[serde(borrow)]
+            events: Option<Vec<&'a RawValue>>,
+        }
+
+        let mut events = Vec::new();
+        match serde_json::from_slice(payload) {
+            Ok(Envelope { version, .. }) if version > BUS_VERSION => {
+                bail!(NewerFormat)
+            }
+            Ok(Envelope { version: BUS_VERSION, events: Some(raw) }) => {
+                for event in raw {
+                    match serde_json::from_str(event.get()) {
+                        Ok(event) => events.push(event),
+                        Err(why) => store::set_aside(&self.db, &why.to_string(), event.get().as_bytes()).await?,
+                    }
+                }
+            }
+            _ => store::set_aside(&self.db, "not a bus message", payload).await?,
+        }
+        Ok(events)
+    }
+}

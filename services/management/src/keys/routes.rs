@@ -1,0 +1,127 @@
+use axum::{Json, http::StatusCode};
+use notahuman_common::{
+    Result,
+    accounts::User,
+    http::{Call, Param},
+    limits::Limit,
+};
+use notahuman_protocol::{
+    challenge::Challenge,
+    id::{AgentId, KeyId},
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{Key, NewKey, RegistrationToken, Upload};
+use crate::{Routes, State, agents};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list, upload))
+        .routes(routes!(revoke))
+        .routes(routes!(renew_challenge))
+        .routes(routes!(issue_token))
+        .routes(routes!(upload_with_token))
+}
+
+#[derive(Serialize, ToSchema)]
+struct KeyList {
+    keys: Vec<Key>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct OneKey {
+    key: Key,
+}
+
+#[derive(Serialize, ToSchema)]
+struct OneChallenge {
+    challenge: Challenge,
+}
+
+/// List an agent's keys
+#[utoipa::path(
+    get, path = "/api/v1/agents/{agent_id}/keys", operation_id = "listKeys", tag = "Keys", security(("session" = [])),
+    params(("agent_id" = String, Path)),
+    responses((status = 200, description = "Newest first.", body = KeyList)),
+)]
+async fn list(state: State, user: User, Param(id): Param<AgentId>) -> Result<Json<KeyList>> {
+    let agent = agents::find(&state.db, &user, &id).await?;
+    Ok(Json(KeyList { keys: super::list(&state.db, &agent).await? }))
+}
+
+/// Add a key
+#[utoipa::path(
+    post, path = "/api/v1/agents/{agent_id}/keys", operation_id = "addKey", tag = "Keys", security(("session" = [])),
+    params(("agent_id" = String, Path)),
+    request_body = NewKey,
+    responses((status = 201, description = "The pending key, and the challenge that activates it.", body = Upload)),
+)]
+async fn upload(state: State, user: User, Param(id): Param<AgentId>, call: Call) -> Result<(StatusCode, Json<Upload>)> {
+    Ok((StatusCode::CREATED, Json(super::upload(&state, &user, &id, call.json()?).await?)))
+}
+
+/// Revoke a key
+#[utoipa::path(
+    post, path = "/api/v1/agents/{agent_id}/keys/{key_id}/revoke", operation_id = "revokeKey", tag = "Keys", security(("session" = [])),
+    params(("agent_id" = String, Path), ("key_id" = String, Path)),
+    responses((status = 200, description = "The key.", body = OneKey)),
+)]
+async fn revoke(
+    state: State,
+    user: User,
+    Param((id, key_id)): Param<(AgentId, KeyId)>,
+    call: Call,
+) -> Result<Json<OneKey>> {
+    call.no_body()?;
+    Ok(Json(OneKey { key: super::revoke(&state, &user, &id, &key_id).await? }))
+}
+
+/// Give a pending key a fresh challenge
+#[utoipa::path(
+    post, path = "/api/v1/agents/{agent_id}/keys/{key_id}/challenge", operation_id = "renewKeyChallenge", tag = "Keys", security(("session" = [])),
+    params(("agent_id" = String, Path), ("key_id" = String, Path)),
+    responses((status = 201, description = "A registration challenge.", body = OneChallenge)),
+)]
+async fn renew_challenge(
+    state: State,
+    user: User,
+    Param((id, key_id)): Param<(AgentId, KeyId)>,
+    call: Call,
+) -> Result<(StatusCode, Json<OneChallenge>)> {
+    call.no_body()?;
+    let challenge = super::renew_challenge(&state, &user, &id, &key_id).await?;
+    Ok((StatusCode::CREATED, Json(OneChallenge { challenge })))
+}
+
+/// Make a registration token
+///
+/// It lets whoever holds it add one key to the agent, within 15 minutes.
+#[utoipa::path(
+    post, path = "/api/v1/agents/{agent_id}/registration-tokens", operation_id = "createRegistrationToken", tag = "Keys", security(("session" = [])),
+    params(("agent_id" = String, Path)),
+    responses((status = 201, description = "The token, this once.", body = RegistrationToken)),
+)]
+async fn issue_token(
+    state: State,
+    user: User,
+    Param(id): Param<AgentId>,
+    call: Call,
+) -> Result<(StatusCode, Json<RegistrationToken>)> {
+    call.no_body()?;
+    Ok((StatusCode::CREATED, Json(super::issue_token(&state, &user, &id).await?)))
+}
+
+/// Add a key with a registration token
+///
+/// The token is used up only if the key is accepted.
+#[utoipa::path(
+    post, path = "/api/v1/registration/keys", operation_id = "registerKey", tag = "Keys", security(("registration_token" = [])),
+    request_body = NewKey,
+    responses((status = 201, description = "The pending key, and the challenge that activates it.", body = Upload)),
+)]
+async fn upload_with_token(state: State, call: Call) -> Result<(StatusCode, Json<Upload>)> {
+    state.limits.by_network(Limit::RegistrationNetwork, &call.network).await?;
+    Ok((StatusCode::CREATED, Json(super::upload_with_token(&state, &call.bearer()?, call.json()?).await?)))
+}

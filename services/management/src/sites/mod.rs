@@ -1,0 +1,140 @@
+//! Sites: what asks agents to prove themselves.
+
+mod input;
+mod routes;
+
+pub use input::{NewSite, Rotation, SiteChanges};
+use notahuman_common::{
+    Core, Result,
+    accounts::User,
+    registry::{SiteStatus, Write},
+};
+use notahuman_protocol::{
+    Code, Timestamp,
+    challenge::Mode,
+    id::{SiteId, SiteKey},
+    origin::OriginPattern,
+    policy::Policy,
+    secret::Secret,
+};
+pub(crate) use routes::routes;
+use serde::Serialize;
+use sqlx::{PgExecutor, types::Json};
+use utoipa::ToSchema;
+
+const MAX_SITES: i64 = 50;
+
+#[derive(Serialize, ToSchema, sqlx::FromRow)]
+pub struct Site {
+    pub id: SiteId,
+    pub name: String,
+    pub origins: Vec<OriginPattern>,
+    pub site_key: SiteKey,
+    /// Works from any origin, and gives test-mode tokens.
+    pub test_site_key: SiteKey,
+    /// Not confidential: it stands for the test key and `allow_test`, and lifts no limit.
+    pub test_secret: String,
+    pub status: SiteStatus,
+    #[sqlx(json)]
+    pub policy: Policy,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+pub async fn list(core: &Core, user: &User) -> Result<Vec<Site>> {
+    Ok(sqlx::query_as("select * from sites where owner_id = $1 order by created_at desc")
+        .bind(user.id)
+        .fetch_all(&core.db)
+        .await?)
+}
+
+/// Another account's site is `NOT_FOUND`.
+pub async fn find(db: impl PgExecutor<'_>, user: &User, id: &SiteId) -> Result<Site> {
+    let site = sqlx::query_as("select * from sites where id = $1 and owner_id = $2").bind(id).bind(user.id);
+    Ok(site.fetch_optional(db).await?.ok_or(Code::NotFound)?)
+}
+
+pub async fn create(core: &Core, user: &User, new: NewSite) -> Result<(Site, Secret)> {
+    let origins = input::check_origins(new.origins)?;
+    let (secret, test_secret) = (Secret::random("secret_"), Secret::random("secret_test_"));
+    let mut write = core.registry.write().await?;
+    let insert = sqlx::query_as(
+        "insert into sites (id, owner_id, name, origins, site_key, test_site_key, test_secret, policy)
+         select $1, $2, $3, $4, $5, $6, $7, $8 where (select count(*) from sites where owner_id = $2) < $9 returning *",
+    );
+    let site: Site = insert
+        .bind(SiteId::random())
+        .bind(user.id)
+        .bind(new.name)
+        .bind(origins)
+        .bind(SiteKey::random(Mode::Live))
+        .bind(SiteKey::random(Mode::Test))
+        .bind(test_secret.expose())
+        .bind(Json(new.policy.map(|policy| policy.0).unwrap_or_default()))
+        .bind(MAX_SITES)
+        .fetch_optional(write.db())
+        .await?
+        .ok_or_else(|| Code::Conflict.because("An account has at most 50 sites. Delete one first."))?;
+    add_secret(&mut write, &site.id, &secret, Mode::Live).await?;
+    add_secret(&mut write, &site.id, &test_secret, Mode::Test).await?;
+    write.commit().await?;
+    Ok((site, secret))
+}
+
+pub async fn update(core: &Core, user: &User, id: &SiteId, changes: SiteChanges) -> Result<Site> {
+    let origins = changes.origins.map(input::check_origins).transpose()?;
+    let mut write = edit(core, user, id).await?;
+    let update = sqlx::query_as(
+        "update sites set name = coalesce($2, name), origins = coalesce($3, origins), policy = coalesce($4, policy),
+         updated_at = now() where id = $1 returning *",
+    );
+    let policy = changes.policy.map(|policy| Json(policy.0));
+    let site = update.bind(id).bind(changes.name).bind(origins).bind(policy).fetch_one(write.db()).await?;
+    write.commit().await?;
+    Ok(site)
+}
+
+pub async fn set_status(core: &Core, user: &User, id: &SiteId, status: SiteStatus) -> Result<Site> {
+    let mut write = edit(core, user, id).await?;
+    let update = sqlx::query_as("update sites set status = $2, updated_at = now() where id = $1 returning *");
+    let site = update.bind(id).bind(status).fetch_one(write.db()).await?;
+    write.commit().await?;
+    Ok(site)
+}
+
+pub async fn delete(core: &Core, user: &User, id: &SiteId) -> Result<()> {
+    let mut write = edit(core, user, id).await?;
+    sqlx::query("delete from sites where id = $1").bind(id).execute(write.db()).await?;
+    write.commit().await
+}
+
+/// Makes a new secret. Every older one ends within the time asked for.
+pub async fn rotate_secret(core: &Core, user: &User, id: &SiteId, rotation: Rotation) -> Result<Secret> {
+    let keep_old_for = rotation.seconds()?;
+    let mut write = edit(core, user, id).await?;
+    let shorten = "update site_secrets set expires_at = least(expires_at, now() + make_interval(secs => $2)) where site_id = $1 and mode = 'live'";
+    sqlx::query(shorten).bind(id).bind(keep_old_for).execute(write.db()).await?;
+    // Deleted and not left to expire, so that ending a leaked secret depends on nobody's clock.
+    sqlx::query("delete from site_secrets where site_id = $1 and expires_at <= now()")
+        .bind(id)
+        .execute(write.db())
+        .await?;
+    let secret = Secret::random("secret_");
+    add_secret(&mut write, id, &secret, Mode::Live).await?;
+    write.commit().await?;
+    Ok(secret)
+}
+
+/// Begins a change to one of the account's sites.
+async fn edit<'a>(core: &'a Core, user: &User, id: &SiteId) -> Result<Write<'a>> {
+    let mut write = core.registry.write().await?;
+    find(write.db(), user, id).await?;
+    write.outdate_site(id).await?;
+    Ok(write)
+}
+
+async fn add_secret(write: &mut Write<'_>, id: &SiteId, secret: &Secret, mode: Mode) -> Result<()> {
+    let insert = sqlx::query("insert into site_secrets (hash, site_id, mode) values ($1, $2, $3)");
+    insert.bind(secret.hash()).bind(id).bind(mode).execute(write.db()).await?;
+    write.outdate_site(id).await
+}

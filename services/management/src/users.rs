@@ -1,0 +1,105 @@
+//! Accounts as the operator manages them.
+
+use notahuman_common::{Core, Result, accounts::User, stores::postgres::is_duplicate};
+use notahuman_protocol::{
+    Code, Timestamp,
+    id::{AgentId, SiteId},
+    text::Email,
+};
+use sqlx::PgPool;
+use uuid::Uuid;
+
+use crate::auth::Password;
+
+#[derive(sqlx::FromRow)]
+pub struct Listed {
+    pub id: Uuid,
+    pub email: String,
+    pub is_builtin: bool,
+    pub disabled: bool,
+    pub created_at: Timestamp,
+}
+
+pub enum Credential<'a> {
+    Password(&'a Password),
+    /// Supabase's id for the user.
+    Supabase(Uuid),
+}
+
+/// `CONFLICT` if the account exists.
+pub async fn add(db: &PgPool, email: &Email, credential: Credential<'_>) -> Result<User> {
+    let (id, hash) = match credential {
+        Credential::Password(password) => (None, Some(password.hash().await?)),
+        Credential::Supabase(id) => (Some(id), None),
+    };
+    let insert = sqlx::query_as(
+        "insert into users (id, email, password_hash) values (coalesce($1, gen_random_uuid()), $2, $3) returning id, email",
+    );
+    match insert.bind(id).bind(email).bind(hash).fetch_one(db).await {
+        Err(error) if is_duplicate(&error) => {
+            Err(Code::Conflict.because("This account exists already. Sign in to it.").into())
+        }
+        user => Ok(user?),
+    }
+}
+
+pub async fn list(db: &PgPool) -> Result<Vec<Listed>> {
+    let all = sqlx::query_as(
+        "select id, email, password_hash is not null as is_builtin, disabled, created_at from users order by created_at",
+    );
+    Ok(all.fetch_all(db).await?)
+}
+
+/// The one account with this e-mail address or id.
+pub async fn find(db: &PgPool, name: &str) -> Result<User> {
+    let named = sqlx::query_as("select id, email from users where $1 in (email, id::text)");
+    let mut users: Vec<User> = named.bind(name.trim().to_lowercase()).fetch_all(db).await?;
+    match users.pop() {
+        Some(user) if users.is_empty() => Ok(user),
+        Some(_) => Err(Code::Conflict.because("Several accounts have this address. Name one by its id.").into()),
+        None => Err(Code::NotFound.because("No account has this address or id. `users list` shows them all.").into()),
+    }
+}
+
+/// Sets the password and ends every session, but for the one whose access token has the hash `keep`.
+pub async fn set_password(db: &PgPool, user: &User, password: &Password, keep: Option<[u8; 32]>) -> Result<()> {
+    let hash = password.hash().await?;
+    let mut transaction = db.begin().await?;
+    let update = sqlx::query("update users set password_hash = $2 where id = $1 and password_hash is not null");
+    if update.bind(user.id).bind(hash).execute(&mut *transaction).await?.rows_affected() == 0 {
+        return Err(Code::Conflict.because("This account's password is Supabase's. Change it there.").into());
+    }
+    // A statement of its own, so that it sees the session of a sign-in that the update had to wait for.
+    let end_sessions = sqlx::query("delete from sessions where user_id = $1 and access_hash is distinct from $2");
+    end_sessions.bind(user.id).bind(keep).execute(&mut *transaction).await?;
+    Ok(transaction.commit().await?)
+}
+
+/// Shuts the account out, and disables its sites and agents.
+pub async fn disable(core: &Core, user: &User) -> Result<()> {
+    let mut write = core.registry.write().await?;
+    let disabled = sqlx::query_as(
+        "with account as (update users set disabled = true where id = $1),
+         sessions as (delete from sessions where user_id = $1),
+         sites as (update sites set status = 'disabled', updated_at = now() where owner_id = $1 returning id),
+         agents as (
+             update agents set status = 'disabled', updated_at = now()
+             where owner_id = $1 and status in ('pending', 'active') returning id
+         )
+         select array(select id from sites), array(select id from agents)",
+    );
+    let (sites, agents): (Vec<SiteId>, Vec<AgentId>) = disabled.bind(user.id).fetch_one(write.db()).await?;
+    for site in &sites {
+        write.outdate_site(site).await?;
+    }
+    for agent in &agents {
+        write.outdate_agent(agent).await?;
+    }
+    write.commit().await
+}
+
+/// Lets the account sign in again. Its sites and agents stay as they are, for its owner to enable.
+pub async fn enable(db: &PgPool, user: &User) -> Result<()> {
+    sqlx::query("update users set disabled = false where id = $1").bind(user.id).execute(db).await?;
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! `notahuman-server keys`.
+
+use std::{fs::File, path::Path};
+
+use anyhow::Context;
+use notahuman_common::keys::{RELOAD_EVERY, Ring};
+use notahuman_protocol::Timestamp;
+
+use crate::settings::Settings;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make the key file, unless there is one
+    Init,
+    /// Add a key. It signs in ten minutes, once every cached JWKS has it
+    Rotate,
+    /// For a leak: remove a key, void its tokens, and sign with a new one at once
+    Revoke { kid: String },
+    /// Show the published keys
+    List,
+}
+
+impl Command {
+    /// The ring to store in place of `ring`, if this changes it, and what to tell the operator.
+    pub fn apply(&self, ring: Option<Ring>, now: Timestamp) -> anyhow::Result<(Option<Ring>, String)> {
+        let Some(mut ring) = ring else {
+            anyhow::ensure!(matches!(self, Self::Init), "there are no keys yet: run `notahuman-server keys init`");
+            let ring = Ring::new(now);
+            let report = format!("Made the signing key {}.", ring.signer(now).kid);
+            return Ok((Some(ring), report));
+        };
+        let report = match self {
+            Self::Init => return Ok((None, format!("The keys exist already; {} signs.", ring.signer(now).kid))),
+            Self::List => {
+                let lines = ring.published(now).iter().map(|key| format!("{}  signs from {}", key.kid, key.signs_from));
+                return Ok((None, lines.collect::<Vec<_>>().join("\n")));
+            }
+            Self::Rotate => {
+                let key = ring.rotate(now);
+                format!("Published {}. It signs from {}.", key.kid, key.signs_from)
+            }
+            Self::Revoke { kid } => {
+                ring.revoke(kid.trim(), now)?;
+                format!("Revoked {}. {} signs.", kid.trim(), ring.signer(now).kid)
+            }
+        };
+        Ok((Some(ring), report))
+    }
+}
+
+pub fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
+    let report = change_file(&command, &settings.keys_path()?)?;
+    if let Command::Revoke { .. } = command {
+        // By then, every process that reads this very file has seen it.
+        std::thread::sleep(RELOAD_EVERY * 2);
+    }
+    println!("{report}");
+    Ok(())
+}
+
+pub fn change_file(command: &Command, path: &Path) -> anyhow::Result<String> {
+    let unwritable = || format!("cannot write {} (NOTAHUMAN_KEYS_FILE)", path.display());
+    // The folder is what is locked, because the file is replaced. Otherwise a rotation could undo a revocation.
+    let absolute = std::path::absolute(path)?;
+    let folder = File::open(absolute.parent().unwrap_or(&absolute)).with_context(unwritable)?;
+    folder.lock().with_context(unwritable)?;
+    let ring = path.try_exists()?.then(|| Ring::read(path)).transpose()?;
+    let (changed, report) = command.apply(ring, Timestamp::now())?;
+    changed.map(|ring| ring.write(path)).transpose().with_context(unwritable)?;
+    Ok(report)
+}

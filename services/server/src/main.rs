@@ -1,0 +1,72 @@
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use notahuman_server::{
+    dev, keys,
+    serve::{self, Service},
+    settings::Settings,
+    stores,
+    telemetry::Telemetry,
+    users,
+};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The notahuman server. Every setting is a flag or a NOTAHUMAN_… environment variable.
+#[derive(Parser)]
+#[command(name = "notahuman-server", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Settings")]
+    settings: Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run everything on this machine, with private copies of Postgres, Redis and NATS
+    Dev(dev::Options),
+    /// Run one service, or all five in one process
+    Serve { service: Service },
+    /// Bring the database's schema up to date
+    Migrate,
+    /// Manage the keys that sign tokens
+    #[command(subcommand)]
+    Keys(keys::Command),
+    /// Manage accounts
+    #[command(subcommand)]
+    Users(users::Command),
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("notahuman-server: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Arguments { command, settings }: Arguments) -> anyhow::Result<()> {
+    let (name, log_level) = match &command {
+        Command::Serve { service } => (service.name(), "info"),
+        _ => ("all", "warn"),
+    };
+    // Made and dropped outside the runtime, as the trace exporter's HTTP client is a blocking one.
+    let _telemetry = Telemetry::start(&settings, name, log_level)?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Dev(options) => dev::run(options, settings).await,
+            Command::Serve { service } => serve::run(service, &settings).await,
+            Command::Migrate => stores::migrate(&settings.database()?).await,
+            Command::Keys(command) => keys::run(command, &settings),
+            Command::Users(command) => users::run(command, &settings).await,
+        }
+    });
+    // A name lookup that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,202 @@
+//! Settings. They arrive as text and are checked here, so that an error names the setting and never quotes a password.
+
+use std::{fmt::Display, net::SocketAddr, ops::RangeInclusive, path::PathBuf, str::FromStr, sync::Arc};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ipnet::IpNet;
+use notahuman_common::{
+    Core,
+    accounts::{Accounts, Supabase},
+    http::parse_cidr,
+    keys::MAX_TOKEN_TTL,
+    limits::Limits,
+    live::Live,
+    registry::Registry,
+    stores::{Redis, nats::NatsUrl, postgres},
+};
+use notahuman_protocol::Origin;
+use sqlx::PgPool;
+use tokio_util::sync::CancellationToken;
+
+macro_rules! settings {
+    ($($field:ident $name:literal $help:literal)+) => {
+        #[derive(Clone, clap::Args)]
+        pub struct Settings {
+            $(
+                #[arg(long, global = true, env = concat!("NOTAHUMAN_", $name), hide_env_values = true, value_name = "VALUE", help = $help)]
+                pub $field: Option<String>,
+            )+
+        }
+
+        /// The settings, each with its name.
+        struct Named<'a> { $($field: Setting<'a>),+ }
+
+        impl Settings {
+            /// Each setting's name, less the prefix, and meaning.
+            pub const TABLE: &[(&str, &str)] = &[$(($name, $help)),+];
+
+            fn named(&self) -> Named<'_> {
+                Named { $($field: Setting::new(concat!("NOTAHUMAN_", $name), &self.$field)),+ }
+            }
+        }
+    };
+}
+
+settings! {
+    public_url "PUBLIC_URL" "The issuer: the origin at which the world reaches this deployment. Required"
+    listen "LISTEN" "`host:port` to serve on. Default `127.0.0.1:8080`"
+    metrics_listen "METRICS_LISTEN" "`host:port` for Prometheus's `/metrics`. Off if unset"
+    database_url "DATABASE_URL" "Postgres 14 or later. Required"
+    redis_url "REDIS_URL" "Redis 7 or later, or Valkey, with `maxmemory-policy noeviction`. Required"
+    nats_url "NATS_URL" "NATS 2.9 or later, with JetStream. Required by verify, token and events"
+    nats_replicas "NATS_REPLICAS" "Copies of the stream, when it is first made: 3 for a JetStream cluster. Default 1"
+    keys_file "KEYS_FILE" "The signing keys, made by `keys init` and re-read when they change. Required by verify and token"
+    trusted_proxies "TRUSTED_PROXIES" "CIDRs, comma-separated, whose `X-Forwarded-For` is believed. None by default"
+    limits "LIMITS" "`name=N,…`; `name@subject=N` sets a limit for one site id, agent id or CIDR"
+    limit_scale "LIMIT_SCALE" "Multiplies every limit but failed sign-ins. Default 1"
+    challenge_ttl "CHALLENGE_TTL" "Seconds that a challenge lives, up to 3600. Default 300"
+    token_ttl "TOKEN_TTL" "Seconds that a token lives, up to 3600. Default 600"
+    signup "SIGNUP" "`open` (default), or `closed` for only the accounts that the operator adds"
+    supabase_url "SUPABASE_URL" "A Supabase project's URL, to use its accounts instead of the built-in ones"
+    supabase_key "SUPABASE_KEY" "That project's publishable (anon) key"
+    outbound_allow "OUTBOUND_ALLOW" "Origins, comma-separated, that key directories may use although private, plain HTTP or on another port. Any stranger can aim a fetch at them"
+    retention_days "RETENTION_DAYS" "Days that events are kept. Default 90"
+    max_backlog "MAX_BACKLOG" "Events that may wait in Redis for NATS, at about 500 bytes each. Default 2000000"
+    log "LOG" "`error`, `warn`, `info` (default), or `debug` for a line for each request"
+}
+
+struct Setting<'a> {
+    name: &'static str,
+    value: Option<&'a str>,
+}
+
+impl<'a> Setting<'a> {
+    fn new(name: &'static str, value: &'a Option<String>) -> Self {
+        Self { name, value: value.as_deref().map(str::trim).filter(|value| !value.is_empty()) }
+    }
+
+    fn read<T, E: Display>(&self, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<Option<T>> {
+        self.value.map(parse).transpose().map_err(|why| anyhow!("{} is not valid: {why:#}", self.name))
+    }
+
+    fn required<T, E: Display>(&self, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<T> {
+        self.read(parse)?.with_context(|| format!("{} is not set", self.name))
+    }
+
+    fn list<T, E: Display>(&self, parse: impl Fn(&str) -> Result<T, E>) -> Result<Vec<T>> {
+        let items = |text: &str| text.split(',').filter(|item| !item.trim().is_empty()).map(&parse).collect();
+        Ok(self.read(items)?.unwrap_or_default())
+    }
+
+    fn number<T: FromStr + PartialOrd + Display>(&self, range: RangeInclusive<T>, default: T) -> Result<T> {
+        let expected = format!("expected a number from {} to {}", range.start(), range.end());
+        Ok(self
+            .read(|text| text.parse().ok().filter(|number| range.contains(number)).ok_or(expected))?
+            .unwrap_or(default))
+    }
+}
+
+/// Nothing here connects to anything.
+impl Settings {
+    pub fn core(&self) -> Result<Arc<Core>> {
+        self.core_of(self.named().public_url.required(issuer)?)
+    }
+
+    /// For commands that issue nothing, and so need no public URL.
+    pub fn core_of(&self, issuer: Origin) -> Result<Arc<Core>> {
+        let named = self.named();
+        let db = self.database()?;
+        let redis = Redis::new(named.redis_url.required(str::parse)?);
+        let overrides = named.limits.read(str::parse)?.unwrap_or_default();
+        Ok(Arc::new(Core {
+            issuer,
+            registry: Registry::new(db.clone(), redis.clone()),
+            limits: Limits::new(redis.clone(), overrides, named.limit_scale.number(0.001..=1e9, 1.0)?),
+            live: Live::new(
+                redis.clone(),
+                named.challenge_ttl.number(1..=3600, 300)?,
+                named.token_ttl.number(1..=MAX_TOKEN_TTL, 600)?,
+                named.max_backlog.number(32..=1_000_000_000, 2_000_000)?,
+            ),
+            accounts: Accounts {
+                supabase: self.supabase()?,
+                signup_is_open: named.signup.read(is_open)?.unwrap_or(true),
+            },
+            db,
+            redis,
+            draining: CancellationToken::new(),
+        }))
+    }
+
+    pub fn database(&self) -> Result<PgPool> {
+        let parse = |url: &str| {
+            ensure!(url.starts_with("postgres"), "expected a URL such as postgres://user:password@host/database");
+            Ok(url.parse()?)
+        };
+        Ok(postgres::pool(self.named().database_url.required(parse)?))
+    }
+
+    pub fn nats(&self) -> Result<(NatsUrl, usize)> {
+        Ok((self.named().nats_url.required(str::parse)?, self.named().nats_replicas.number(1..=5, 1)?))
+    }
+
+    pub fn keys_path(&self) -> Result<PathBuf> {
+        self.named().keys_file.required(str::parse)
+    }
+
+    pub fn listen_address(&self) -> Result<SocketAddr> {
+        Ok(self.named().listen.read(address)?.unwrap_or(([127, 0, 0, 1], 8080).into()))
+    }
+
+    pub fn metrics_address(&self) -> Result<Option<SocketAddr>> {
+        self.named().metrics_listen.read(address)
+    }
+
+    pub fn proxies(&self) -> Result<Vec<IpNet>> {
+        self.named().trusted_proxies.list(parse_cidr)
+    }
+
+    pub fn outbound_origins(&self) -> Result<Vec<Origin>> {
+        self.named().outbound_allow.list(str::parse)
+    }
+
+    pub fn retention(&self) -> Result<u32> {
+        self.named().retention_days.number(1..=3650, 90)
+    }
+
+    pub fn log_level(&self, default: &str) -> Result<tracing::Level> {
+        self.named().log.read(str::parse)?.map_or_else(|| Ok(default.parse()?), Ok)
+    }
+
+    pub fn supabase(&self) -> Result<Option<Supabase>> {
+        let named = self.named();
+        let web_url = |text: &str| {
+            reqwest::Url::parse(text)
+                .ok()
+                .filter(|url| url.scheme().starts_with("http"))
+                .ok_or("expected an https:// URL")
+        };
+        let client = |url: reqwest::Url| named.supabase_key.required(|key| Supabase::new(url.as_str(), key));
+        named.supabase_url.read(web_url)?.map(client).transpose()
+    }
+}
+
+fn issuer(text: &str) -> Result<Origin> {
+    let after_scheme = text.split_once("://").map_or(text, |(_, rest)| rest);
+    ensure!(!after_scheme.trim_end_matches('/').contains(['/', '?', '#']), "it must be an origin, with no path");
+    Ok(text.parse()?)
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    let mut addresses =
+        std::net::ToSocketAddrs::to_socket_addrs(text).context("expected host:port, such as 0.0.0.0:8080")?;
+    addresses.next().context("the host has no address")
+}
+
+fn is_open(text: &str) -> Result<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "open" => Ok(true),
+        "closed" => Ok(false),
+        _ => bail!("expected open or closed"),
+    }
+}

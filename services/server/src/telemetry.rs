@@ -1,0 +1,74 @@
+//! Logs, metrics and traces of the process.
+
+use std::{io::IsTerminal, time::Duration};
+
+use anyhow::Context;
+use axum::{Router, routing::get};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use notahuman_common::telemetry::TRACER;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use tokio::net::TcpListener;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use crate::settings::Settings;
+
+const LATENCY_BUCKETS: [f64; 12] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 3.0, 30.0];
+
+/// Sends the last spans when dropped.
+pub struct Telemetry(Option<SdkTracerProvider>);
+
+impl Telemetry {
+    pub fn start(settings: &Settings, service: &str, default_level: &str) -> anyhow::Result<Self> {
+        let level = settings.log_level(default_level)?;
+        // Libraries log URLs, queries and messages below this level, and those may hold secrets.
+        let filter = Targets::new().with_default(level.min(Level::WARN)).with_target("notahuman", level);
+        let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let log = if std::io::stderr().is_terminal() { log.boxed() } else { log.json().flatten_event(true).boxed() };
+        tracing_subscriber::registry().with(log).with(filter).init();
+        Ok(Self(export_traces(service).context("the OTEL_… settings are not valid")?))
+    }
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        if let Some(provider) = &self.0 {
+            let _ = provider.shutdown_with_timeout(Duration::from_secs(1));
+        }
+    }
+}
+
+/// Traces are exported if an OTLP endpoint is set. The SDK reads the other `OTEL_*` variables itself.
+fn export_traces(service: &str) -> anyhow::Result<Option<SdkTracerProvider>> {
+    let variable = |name: &str| std::env::var(name).unwrap_or_default().trim().to_ascii_lowercase();
+    let has_endpoint = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
+        .iter()
+        .any(|name| !variable(name).is_empty());
+    if !has_endpoint || variable("OTEL_SDK_DISABLED") == "true" || variable("OTEL_TRACES_EXPORTER") == "none" {
+        return Ok(None);
+    }
+    let mut resource = Resource::builder();
+    if variable("OTEL_SERVICE_NAME").is_empty() {
+        resource = resource.with_service_name(format!("notahuman-{service}"));
+    }
+    let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
+    let provider = SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build();
+    TRACER.get_or_init(|| provider.tracer("notahuman"));
+    Ok(Some(provider))
+}
+
+/// Starts recording metrics. The future serves them, and never returns.
+pub fn serve_metrics(listener: TcpListener) -> anyhow::Result<impl Future<Output = ()>> {
+    let metrics = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS)?.install_recorder()?;
+    let rendered = metrics.clone();
+    let routes = Router::new().route("/metrics", get(async move || rendered.render()));
+    let upkeep = async move {
+        // Samples pile up until they are folded into their buckets, scraped or not.
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            metrics.run_upkeep();
+        }
+    };
+    Ok(async { drop(tokio::join!(axum::serve(listener, routes).into_future(), upkeep)) })
+}

@@ -1,0 +1,105 @@
+//! `POST /verify`: the protocol's list of checks, in its order.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State};
+use notahuman_common::{
+    Result,
+    http::{Call, Param},
+    limits::Limit,
+    live::Record,
+    registry::Site,
+};
+use notahuman_protocol::{Code, challenge::Mode, policy::Applicant, proof::Proof, verification::Verification};
+
+use crate::{
+    Verify,
+    providers::Submission,
+    settle::{Claimant, Hearing},
+};
+
+/// Submit a proof
+///
+/// Either a registered key's signature in the body, or Web Bot Auth headers with a body of `{"challenge_id"}`.
+#[utoipa::path(
+    post, path = "/api/v1/verify", operation_id = "prove", tag = "Proofs",
+    request_body = Proof,
+    responses((status = 200, description = "The proof won the challenge.", body = Verification)),
+)]
+pub async fn prove(State(state): State<Arc<Verify>>, call: Call) -> Result<Json<Verification>> {
+    verify(&state, &call, None).await.map(Json)
+}
+
+/// Submit a proof, with the challenge in the path
+///
+/// `challenge_id` is optional in the body, and with Web Bot Auth so is the body.
+#[utoipa::path(
+    post, path = "/api/v1/verify/{challenge_id}", operation_id = "proveAt", tag = "Proofs",
+    params(("challenge_id" = String, Path)),
+    request_body = Option<Proof>,
+    responses((status = 200, description = "The proof won the challenge.", body = Verification)),
+)]
+pub async fn prove_at(
+    State(state): State<Arc<Verify>>,
+    Param(id): Param<String>,
+    call: Call,
+) -> Result<Json<Verification>> {
+    verify(&state, &call, Some(id)).await.map(Json)
+}
+
+/// Visit as a hosted agent
+///
+/// A Web Bot Auth signature that covers `@path` or `@target-uri`, with any nonce. The site must set
+/// `policy.hosted_agents`.
+#[utoipa::path(
+    get, path = "/api/v1/verify/{challenge_id}", operation_id = "visit", tag = "Proofs",
+    params(("challenge_id" = String, Path)),
+    responses((status = 200, description = "The visit won the challenge.", body = Verification)),
+)]
+pub async fn visit(state: State<Arc<Verify>>, id: Param<String>, call: Call) -> Result<Json<Verification>> {
+    prove_at(state, id, call).await
+}
+
+async fn verify(state: &Verify, call: &Call, id_in_path: Option<String>) -> Result<Verification> {
+    state.limits.by_network(Limit::VerifyNetwork, &call.network).await?;
+    let submission = Submission::read(call, id_in_path)?;
+    let record = state.live.find(&submission.challenge_id).await?;
+    let mut hearing = Hearing::new(state, call, record, submission.method());
+    let verdict = match hearing.check_open() {
+        Ok(()) => judge(state, call, &hearing.record, &submission, &mut hearing.claimant).await,
+        Err(closed) => Err(closed),
+    };
+    if verdict.is_err() && hearing.claimant.agent.is_none() {
+        Box::pin(submission.attribute(state, &mut hearing.claimant)).await;
+    }
+    hearing.settle(verdict).await
+}
+
+async fn judge(
+    state: &Verify,
+    call: &Call,
+    record: &Record,
+    submission: &Submission,
+    claimant: &mut Claimant,
+) -> Result<()> {
+    let Some(site_key) = record.site_key() else {
+        return Box::pin(crate::registration::judge(state, record, submission, claimant)).await;
+    };
+    let site = state.registry.active_site(site_key).await?;
+    submission.authenticate(state, call, record, &site, claimant).await?;
+    admit(state, &site, record.mode(), &record.terms.action, claimant).await
+}
+
+/// Applies the site's policy to a valid proof, and only then the limits, which a stranger could otherwise use up.
+async fn admit(state: &Verify, site: &Site, mode: Mode, action: &str, claimant: &Claimant) -> Result<()> {
+    let agent = &claimant.agent.as_ref().ok_or(Code::AgentUnknown)?.id;
+    let must_be_named = claimant.key_id.is_none() && !state.accounts.signup_is_open;
+    if !site.policy.admits(&Applicant { agent, action, method: claimant.method, must_be_named }) {
+        return Err(Code::AgentNotAllowed.with("agent_id", agent.as_str()).into());
+    }
+    state.limits.by_id(Limit::VerifyAgent, agent, mode).await?;
+    if !site.policy.invites(agent) {
+        state.limits.by_id(Limit::VerifySite, site.id.as_str(), mode).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! The second provider: an HTTP message signature, by a registered key or one from the agent's own directory.
+
+use notahuman_common::{Error, Result, http::Call, live::Record};
+use notahuman_protocol::{
+    Code, Timestamp,
+    challenge::Mode,
+    httpsig::{BotSignature, Message, Step, is_published_test_key},
+    key::PublicKey,
+    verification::Method,
+};
+
+use crate::{Verify, settle::Claimant};
+
+pub async fn authenticate(
+    state: &Verify,
+    call: &Call,
+    record: &Record,
+    may_visit: bool,
+    claimant: &mut Claimant,
+) -> Result<()> {
+    let message = Message {
+        method: call.method.as_str(),
+        origin: &state.issuer,
+        target: call.uri.path_and_query().map_or("/", |target| target.as_str()),
+        headers: &call.headers,
+    };
+    let signature = BotSignature::parse(&message, Some(&record.terms.nonce))?;
+    let checks = async {
+        claimant.method = method(&signature, record, may_visit)?;
+        let key = find_key(state, call, &message, &signature, claimant).await?;
+        if record.mode() == Mode::Live && is_published_test_key(&key) {
+            let why = "This is the test key of RFC 9421, which anyone can sign with. Use a key of your own.";
+            return Err(Step::Key.refuses(Code::KeyInvalid.because(why)).into());
+        }
+        Ok(signature.verify(&key, &message, call.body()?)?)
+    };
+    checks.await.map_err(|Error(refusal)| refusal.with("expected_base", signature.base.as_str()).into())
+}
+
+/// What ties the signature to this challenge: its nonce, or for a hosted agent the id in the path.
+fn method(signature: &BotSignature, record: &Record, may_visit: bool) -> Result<Method> {
+    let refusal = if signature.nonce.trim_end_matches('=') == record.terms.nonce {
+        return Ok(Method::WebBotAuth);
+    } else if !may_visit {
+        Step::Header.refuses(
+            Code::ChallengeMismatch.because("The signature's `nonce` is not the challenge's. Sign with that one."),
+        )
+    } else if signature.covers("@path") || signature.covers("@target-uri") {
+        return Ok(Method::WebBotAuthVisit);
+    } else {
+        let why = "Sign with the challenge's `nonce`, or cover \"@path\" or \"@target-uri\".";
+        Step::Coverage.refuses(Code::ChallengeMismatch.because(why))
+    };
+    Err(refusal.into())
+}
+
+/// The registry decides about every key that was ever active in it. Nothing is fetched for a stale signature.
+async fn find_key(
+    state: &Verify,
+    call: &Call,
+    message: &Message<'_>,
+    signature: &BotSignature,
+    claimant: &mut Claimant,
+) -> Result<PublicKey> {
+    let is_thumbprint = signature.keyid.len() == 43;
+    if is_thumbprint && let Some(key) = state.registry.key_by_thumbprint(&signature.keyid).await? {
+        claimant.holds(&key);
+        key.check().map_err(|code| Step::Key.refuses(code))?;
+        signature.check_time(Timestamp::now().seconds())?;
+        return Ok(key.public);
+    }
+    let directory = signature.directory(message)?;
+    signature.check_time(Timestamp::now().seconds())?;
+    let key = state.directories.key(call, &directory, &signature.keyid).await?;
+    claimant.agent = Some(directory.subject());
+    Ok(key)
+}

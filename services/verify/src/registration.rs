@@ -1,0 +1,61 @@
+//! A proof for a registration challenge activates its key.
+
+use notahuman_common::{
+    Result,
+    limits::Limit,
+    live::Record,
+    registry::{Key, KeyStatus},
+    stores::postgres::is_duplicate,
+};
+use notahuman_protocol::{Code, challenge::Mode};
+
+use crate::{
+    Verify,
+    providers::{Provider, Submission},
+    settle::Claimant,
+};
+
+/// The key is activated before the challenge is consumed, so after a crash between the two the same proof works again.
+pub async fn judge(state: &Verify, record: &Record, submission: &Submission, claimant: &mut Claimant) -> Result<()> {
+    let Provider::Registry(proof) = &submission.provider else {
+        let why = "A key is registered by signing the challenge's base, never by Web Bot Auth. Send that proof.";
+        return Err(Code::SignatureMalformed.because(why).into());
+    };
+    let key = proof.key(state, claimant).await?;
+    key.agent.check()?;
+    match (record.terms.intent.as_deref() == Some(key.id.as_str()), key.status) {
+        (true, KeyStatus::Revoked) => Err(Code::KeyRevoked.into()),
+        (true, _) => Ok(()),
+        (false, KeyStatus::Pending) => Err(Code::KeyPending.into()),
+        (false, _) => Err(Code::KeyUnknown.because("This challenge registers another key. Sign it with that one.")),
+    }?;
+    proof.verify(state, record, &key)?;
+    state.limits.by_id(Limit::VerifyAgent, key.agent.id.as_str(), Mode::Live).await?;
+    activate(state, &key).await
+}
+
+async fn activate(state: &Verify, key: &Key) -> Result<()> {
+    let mut write = state.registry.write().await?;
+    // Read again under the lock: a revocation may have come since.
+    let current = sqlx::query_as(
+        "select k.id as key_id, k.status as key_status, public_key, a.id, a.name, a.status
+         from agent_keys k join agents a on a.id = k.agent_id where k.id = $1",
+    );
+    let current: Key = current.bind(&key.id).fetch_optional(write.db()).await?.ok_or(Code::AgentUnknown)?;
+    match current.check() {
+        Ok(()) | Err(Code::KeyPending) => {}
+        Err(code) => return Err(code.into()),
+    }
+    let activation = sqlx::query(
+        "with key as (update agent_keys set status = 'active', activated_at = now() where id = $1 and status = 'pending')
+         update agents set status = 'active', updated_at = now() where id = $2 and status = 'pending'",
+    );
+    match activation.bind(&key.id).bind(&key.agent.id).execute(write.db()).await {
+        Err(error) if is_duplicate(&error) => {
+            return Err(Code::Conflict.because("Another agent proved this key first. Make a new key pair.").into());
+        }
+        done => done?,
+    };
+    write.outdate_agent(&key.agent.id).await?;
+    write.commit().await
+}

@@ -1,0 +1,96 @@
+//! The one error type of handlers. A store's failure becomes a 503, and its cause goes to the log only.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use axum::{
+    Json,
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use notahuman_protocol::{Code, Refusal, Timestamp, error::ErrorBody};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone)]
+pub struct Error(pub Refusal);
+
+impl Error {
+    /// A 503. Causes are logged at most once a second, as an outage fails every request the same way.
+    pub fn unavailable(store: &'static str, cause: impl std::fmt::Display) -> Self {
+        static LAST_LOGGED: AtomicI64 = AtomicI64::new(0);
+        let now = Timestamp::now().seconds();
+        if LAST_LOGGED.swap(now, Ordering::Relaxed) != now {
+            let (request_id, trace_id) = (crate::http::current_request_id(), crate::telemetry::trace_id());
+            tracing::warn!(store, %cause, request_id, trace_id, "unavailable");
+        }
+        metrics::counter!("notahuman_unavailable_total", "store" => store).increment(1);
+        Code::ServiceUnavailable.with("store", store).into()
+    }
+
+    pub fn code(&self) -> Code {
+        self.0.code
+    }
+
+    /// A response with this error's status and headers, and `body`.
+    pub fn respond_with(code: Code, body: impl IntoResponse) -> Response {
+        let mut response = (StatusCode::from_u16(code.status()).unwrap_or_default(), body).into_response();
+        let (name, value) = match code.status() {
+            401 => (header::WWW_AUTHENTICATE, "Bearer"),
+            429 => (header::RETRY_AFTER, "60"),
+            503 => (header::RETRY_AFTER, "1"),
+            _ => return response,
+        };
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+    }
+
+    /// The same error in the shape of Supabase Auth, which everything under `/auth` has.
+    pub fn into_auth_response(self) -> Response {
+        let error_code = match self.code() {
+            Code::RateLimited => "over_request_rate_limit".to_owned(),
+            Code::AuthenticationRequired => "no_authorization".to_owned(),
+            Code::InvalidSession => "session_not_found".to_owned(),
+            other => other.as_str().to_ascii_lowercase(),
+        };
+        let body = serde_json::json!({ "error_code": error_code, "msg": self.0.message, "details": self.0.details });
+        Self::respond_with(self.code(), Json(body))
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        Self::respond_with(self.code(), Json(ErrorBody { error: self.0 }))
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}
+
+impl From<Code> for Error {
+    fn from(code: Code) -> Self {
+        Self(code.into())
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(cause: sqlx::Error) -> Self {
+        Self::unavailable("postgres", cause)
+    }
+}
+
+impl From<redis::RedisError> for Error {
+    fn from(cause: redis::RedisError) -> Self {
+        Self::unavailable("redis", cause)
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,66 @@
+//! Strict parsing of bodies and queries, with errors that name the field.
+
+use notahuman_protocol::{Code, Object, Refusal};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::Value;
+
+const NUL: &str = "must not contain a NUL character";
+
+pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    // Postgres cannot store a NUL, and this escape is the only way to write one.
+    if body.contains(&b'\\')
+        && let Some(path) = serde_json::from_slice(body).ok().and_then(|value| path_to_nul(&value))
+    {
+        return Err(Code::ValidationFailed.at(path.trim_start_matches('.'), NUL));
+    }
+    serde_json::from_slice(body).map(|Object(value)| value).map_err(|error| {
+        if !error.is_data() {
+            return Code::ValidationFailed.at("", format_args!("it is not JSON ({error})"));
+        }
+        // Tracking the path costs time, so only a body that has failed pays for it.
+        let again = serde_path_to_error::deserialize::<_, Object<T>>(&mut serde_json::Deserializer::from_slice(body));
+        let problem = error.to_string();
+        let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
+        invalid_field(&again.err().map(|error| error.path().to_string()).unwrap_or_default(), problem)
+    })
+}
+
+/// Parses a query string or a form. A parameter with no value is absent.
+pub fn parse_form<T: DeserializeOwned>(form: &[u8]) -> Result<T, Refusal> {
+    let mut given = url::form_urlencoded::Serializer::new(String::new());
+    for (name, value) in url::form_urlencoded::parse(form).filter(|(_, value)| !value.trim().is_empty()) {
+        if value.contains('\0') {
+            return Err(Code::ValidationFailed.at(&name, NUL));
+        }
+        given.append_pair(&name, &value);
+    }
+    let given = given.finish();
+    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(given.as_bytes())))
+        .map_err(|error| invalid_field(&error.path().to_string(), &error.inner().to_string()))
+}
+
+/// For `PATCH`: `Some(None)` is a field set to null, and `None`, by `#[serde(default)]`, one left out.
+pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<Option<T>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
+}
+
+/// serde blames the enclosing object for a missing or repeated field, and names the field in its message.
+fn invalid_field(path: &str, problem: &str) -> Refusal {
+    let field = problem.strip_prefix("missing field `").or(problem.strip_prefix("duplicate field `"));
+    let path = format!("{path}.{}", field.unwrap_or_default().trim_end_matches('`'));
+    Code::ValidationFailed.at(path.trim_matches('.'), problem)
+}
+
+fn path_to_nul(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => text.contains('\0').then(String::new),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(at, item)| Some(format!("[{at}]{}", path_to_nul(item)?)))
+        }
+        Value::Object(fields) => {
+            fields.iter().find_map(|(name, field)| Some(format!(".{name}{}", path_to_nul(field)?)))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,135 @@
+//! Rate limits: counters in Redis, in fixed windows that begin with their first hit.
+
+mod table;
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use crate::telemetry::{Peer, Traced};
+use notahuman_protocol::challenge::Mode;
+use parking_lot::Mutex;
+pub use table::{Limit, Overrides};
+
+use crate::{Result, http::Network, stores::Redis};
+
+/// A replica takes hits from a large limit a thousandth at a time, and spends them without asking Redis. So no limit is
+/// ever passed, a busy counter is no hot key, and a limit may refuse early by that much for each replica.
+const RESERVE_SHARE: u64 = 1000;
+const MAX_RESERVES: usize = 10_000;
+
+pub struct Limits {
+    redis: Redis,
+    overrides: Overrides,
+    scale: f64,
+    reserves: Mutex<HashMap<String, Reserve>>,
+    local: moka::sync::Cache<String, Arc<AtomicU64>>,
+}
+
+struct Reserve {
+    hits: u64,
+    until: Instant,
+}
+
+impl Limits {
+    pub fn new(redis: Redis, overrides: Overrides, scale: f64) -> Self {
+        let local = moka::sync::Cache::builder().max_capacity(20_000).time_to_live(Duration::from_secs(60)).build();
+        Self { redis, overrides, scale, reserves: Mutex::default(), local }
+    }
+
+    pub fn max(&self, limit: Limit) -> u64 {
+        self.scaled(limit, self.overrides.general(limit))
+    }
+
+    pub async fn by_network(&self, limit: Limit, network: &Network) -> Result<()> {
+        let max = self.scaled(limit, self.overrides.for_address(limit, network.address()));
+        for (range, share) in network.ranges() {
+            self.take(limit, key(limit, &range, Mode::Live), max.saturating_mul(share)).await?;
+        }
+        Ok(())
+    }
+
+    /// Counts against a site, an agent or some other subject. Test mode has counters of its own.
+    pub async fn by_id(&self, limit: Limit, id: &str, mode: Mode) -> Result<()> {
+        self.take(limit, key(limit, id, mode), self.scaled(limit, self.overrides.for_id(limit, id))).await
+    }
+
+    /// Gives back one hit of [`Self::by_id`], for limits that count only failures.
+    pub async fn refund(&self, limit: Limit, id: &str) -> Result<()> {
+        self.count(limit, &key(limit, id, Mode::Live), -1).await.map(drop)
+    }
+
+    /// Counts in this process alone, for what must answer without Redis.
+    pub fn by_network_here(&self, limit: Limit, network: &Network) -> Result<()> {
+        let max = self.scaled(limit, self.overrides.for_address(limit, network.address()));
+        let within = network.ranges().all(|(range, share)| {
+            let hits = self.local.get_with(key(limit, &range, Mode::Live), Arc::default);
+            hits.fetch_add(1, Ordering::Relaxed) < max.saturating_mul(share)
+        });
+        if within { Ok(()) } else { Err(limit.refusal()) }
+    }
+
+    fn scaled(&self, limit: Limit, max: u64) -> u64 {
+        match limit {
+            Limit::SigninFailures | Limit::SigninStrangers => max,
+            _ => (max as f64 * self.scale).ceil().min(1e15) as u64,
+        }
+    }
+
+    async fn take(&self, limit: Limit, key: String, max: u64) -> Result<()> {
+        let wanted = (max / RESERVE_SHARE).clamp(1, 1000);
+        if wanted > 1 && self.take_reserved(&key) {
+            return Ok(());
+        }
+        let asked_at = Instant::now();
+        let (count, window_left) = Box::pin(self.count(limit, &key, wanted as i64)).await?;
+        let granted = (max as i64 - (count - wanted as i64)).min(wanted as i64);
+        if granted <= 0 {
+            metrics::counter!("notahuman_rate_limited_total", "limit" => limit.name()).increment(1);
+            return Err(limit.refusal());
+        }
+        if granted > 1 {
+            self.reserve(key, granted as u64 - 1, asked_at + window_left);
+        }
+        Ok(())
+    }
+
+    /// Adds to a counter, and gives its value and the time left in its window.
+    async fn count(&self, limit: Limit, key: &str, hits: i64) -> Result<(i64, Duration)> {
+        let mut pipeline = redis::Pipeline::with_capacity(3);
+        pipeline.cmd("INCRBY").arg(key).arg(hits);
+        pipeline.cmd("EXPIRE").arg(key).arg(limit.window()).arg("NX").ignore();
+        if hits > 1 {
+            pipeline.cmd("PTTL").arg(key);
+        }
+        let answers: Vec<i64> = self.redis.pipeline(&pipeline).traced(Peer::Redis, limit.name()).await?;
+        Ok((answers[0], Duration::from_millis(answers.get(1).map_or(0, |left| (*left).max(0) as u64))))
+    }
+
+    fn take_reserved(&self, key: &str) -> bool {
+        let mut reserves = self.reserves.lock();
+        let reserve = reserves.get_mut(key).filter(|reserve| reserve.hits > 0 && Instant::now() < reserve.until);
+        reserve.map(|reserve| reserve.hits -= 1).is_some()
+    }
+
+    fn reserve(&self, key: String, hits: u64, until: Instant) {
+        let mut reserves = self.reserves.lock();
+        if reserves.len() >= MAX_RESERVES {
+            reserves.clear();
+        }
+        let reserve = reserves.entry(key).or_insert(Reserve { hits: 0, until });
+        if reserve.hits == 0 || reserve.until <= Instant::now() {
+            *reserve = Reserve { hits: 0, until };
+        }
+        *reserve = Reserve { hits: reserve.hits + hits, until: reserve.until.min(until) };
+    }
+}
+
+fn key(limit: Limit, subject: &str, mode: Mode) -> String {
+    ["nh:limit:", limit.name(), if mode == Mode::Live { ":" } else { ".test:" }, subject].concat()
+}

@@ -1,0 +1,202 @@
+//! Live state in Redis: one hash for a challenge and its token, and the outbox in the same slot.
+//!
+//! The hash's fields are listed in `prelude.lua`. Only the scripts beside this file change it.
+
+mod record;
+
+use std::{
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, AtomicI64, Ordering},
+    },
+    time::Duration,
+};
+
+use notahuman_protocol::{Code, Timestamp, challenge::Mode, event::Outcome, id::ChallengeId};
+pub use record::{Grant, Record, Terms, TokenParts};
+use redis::Cmd;
+
+use crate::{
+    Error, Result,
+    limits::Limit,
+    stores::{Redis, Script},
+};
+
+pub const SHARDS: usize = 16;
+/// Carries the id of each watched challenge that leaves `PENDING`.
+pub const SETTLED_CHANNEL: &str = "nh:settled";
+/// How long a record outlives its challenge or token, so that a late caller learns why it is refused.
+const GRACE: u32 = 300;
+pub const MAX_ATTEMPTS: u32 = 10;
+
+macro_rules! script {
+    ($name:literal) => {{
+        static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+            Script::new($name, concat!(include_str!("prelude.lua"), include_str!(concat!($name, ".lua"))))
+        });
+        &*SCRIPT
+    }};
+}
+
+pub fn outbox_key(shard: usize) -> String {
+    format!("nh:{{{shard}}}:outbox")
+}
+
+fn shard_of(id: &ChallengeId) -> usize {
+    let first = id.as_str().as_bytes()["ch_".len()];
+    usize::from(if first.is_ascii_digit() { first - b'2' + 26 } else { first - b'a' }) % SHARDS
+}
+
+fn record_key(id: &ChallengeId) -> String {
+    format!("nh:{{{}}}:{id}", shard_of(id))
+}
+
+/// What a judged proof should do to its challenge, if that is still open.
+pub enum Effect<'a> {
+    Grant(&'a Grant),
+    /// A failed attempt.
+    Attempt,
+    /// A simulated rejection.
+    Reject,
+    /// A refusal that is not the prover's fault.
+    Nothing,
+    /// The challenge was closed already, so the attempts do not matter.
+    Closed,
+}
+
+pub struct Live {
+    redis: Redis,
+    pub challenge_ttl: u32,
+    pub token_ttl: u32,
+    backlog_per_shard: u64,
+    shards: [Shard; SHARDS],
+    has_events: tokio::sync::Notify,
+}
+
+#[derive(Default)]
+struct Shard {
+    has_events: AtomicBool,
+    /// Until this time, in milliseconds, its Redis is taken to have memory to spare.
+    roomy_until: AtomicI64,
+}
+
+impl Live {
+    pub fn new(redis: Redis, challenge_ttl: u32, token_ttl: u32, max_backlog: u64) -> Self {
+        Self {
+            redis,
+            challenge_ttl,
+            token_ttl,
+            backlog_per_shard: max_backlog.div_ceil(SHARDS as u64),
+            shards: Default::default(),
+            has_events: tokio::sync::Notify::new(),
+        }
+    }
+
+    pub async fn create(&self, terms: Terms) -> Result<Record> {
+        let (id, now) = (ChallengeId::random(), Timestamp::now());
+        let roomy_until = &self.shards[shard_of(&id)].roomy_until;
+        let check_memory = roomy_until.load(Ordering::Relaxed) < now.millis();
+        let (packed, ttl) = (record::pack(&terms), terms.ttl + GRACE);
+        let created: bool = self
+            .redis
+            .run(script!("create"), &[&record_key(&id)], |c| c.arg(&packed).arg(ttl).arg(check_memory))
+            .await?;
+        if !created {
+            return Err(Error::unavailable("redis", "its memory is nearly full, so new challenges are refused"));
+        }
+        if check_memory {
+            roomy_until.store(now.millis() + 250, Ordering::Relaxed);
+        }
+        Ok(Record::new(id, terms))
+    }
+
+    /// With `watch`, the challenge's id is published on [`SETTLED_CHANNEL`] when it leaves `PENDING`.
+    pub async fn read(&self, id: ChallengeId, watch: bool) -> Result<Option<Record>> {
+        let fields: Option<record::Fields> =
+            self.redis.run(script!("read"), &[&record_key(&id)], |c| c.arg(watch)).await?;
+        fields.map(|fields| Record::unpack(id, fields)).transpose()
+    }
+
+    /// Reads the challenge that a caller named.
+    pub async fn find(&self, unverified_id: &str) -> Result<Record> {
+        let id = unverified_id.parse().map_err(|_| Code::ChallengeNotFound)?;
+        Ok(self.read(id, false).await?.ok_or(Code::ChallengeNotFound)?)
+    }
+
+    /// Decides a proof and queues its event, at once. An error says that the challenge overruled `event`.
+    pub async fn settle(&self, event: Outcome, effect: Effect<'_>, proofs_a_minute: u64) -> Result<()> {
+        let (effect, grant) = match effect {
+            Effect::Grant(grant) => ("grant", record::pack(grant)),
+            Effect::Attempt => ("attempt", Vec::new()),
+            Effect::Reject => ("reject", Vec::new()),
+            Effect::Nothing => ("nothing", Vec::new()),
+            Effect::Closed => ("closed", Vec::new()),
+        };
+        let now = event.created_at.seconds();
+        self.decide(script!("settle"), event, |c| {
+            c.arg(effect).arg(&grant).arg(self.token_ttl + GRACE).arg(now).arg(proofs_a_minute).arg(MAX_ATTEMPTS)
+        })
+        .await
+    }
+
+    /// Spends a token for `spender` and queues the event, at once; or, for a refusal, only queues it.
+    pub async fn spend(&self, event: Outcome, spender: &[u8]) -> Result<()> {
+        self.decide(script!("spend"), event, |c| c.arg(spender)).await
+    }
+
+    async fn decide(
+        &self,
+        script: &Script,
+        mut event: Outcome,
+        arguments: impl Fn(&mut Cmd) -> &mut Cmd,
+    ) -> Result<()> {
+        let shard = shard_of(&event.challenge_id);
+        // The script has the last word on the reason, and writes it in.
+        let reason = event.failure_reason.take().map_or("", Code::as_str);
+        let mut json = Vec::with_capacity(512);
+        serde_json::to_writer(&mut json, &event).expect("an event is plain data");
+        let room = if event.mode == Mode::Live { self.backlog_per_shard } else { self.backlog_per_shard / 2 };
+        let overruled: Option<String> = self
+            .redis
+            .run(script, &[&record_key(&event.challenge_id), &outbox_key(shard)], |c| {
+                arguments(c.arg(event.id.as_str()).arg(&json).arg(reason).arg(room).arg(self.backlog_per_shard / 2))
+            })
+            .await?;
+        self.note_events(shard);
+        let outcome = overruled.as_deref().map(overruling).map_or(Ok(()), Err);
+        let code = outcome.as_ref().map_or_else(|error| error.code().as_str(), |()| reason);
+        let code = if code.is_empty() { "VERIFIED" } else { code };
+        metrics::counter!("notahuman_outcomes_total", "kind" => event.kind.as_str(), "code" => code).increment(1);
+        outcome
+    }
+
+    pub(crate) fn note_events(&self, shard: usize) {
+        if !self.shards[shard].has_events.swap(true, Ordering::AcqRel) {
+            self.has_events.notify_one();
+        }
+    }
+
+    /// Waits until this process has queued an event, or for `patience`.
+    pub(crate) async fn wait_for_events(&self, patience: Duration) {
+        let _ = tokio::time::timeout(patience, self.has_events.notified()).await;
+    }
+
+    /// Whether this process has queued an event in `shard` since the last call.
+    pub(crate) fn take_note(&self, shard: usize) -> bool {
+        self.shards[shard].has_events.swap(false, Ordering::AcqRel)
+    }
+}
+
+fn overruling(word: &str) -> Error {
+    match word {
+        "backlog" => Error::unavailable("outbox", "the backlog of events is full"),
+        "limit" => Limit::VerifyChallenge.refusal(),
+        "attempts" => Code::RateLimited
+            .because("The challenge has had too many failed attempts and is now rejected. Get a new one from the site.")
+            .with("limit", "verify.attempts")
+            .into(),
+        code => {
+            Code::ALL.iter().copied().find(|known| known.as_str() == code).unwrap_or(Code::ServiceUnavailable).into()
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! A challenge's record, and the answers that are built from it.
+//!
+//! Terms and grants are packed by position. Replicas of two versions share them during an upgrade, so a change to
+//! either struct needs a new field in the hash.
+
+use notahuman_protocol::{
+    Origin, Timestamp,
+    challenge::{Challenge, Mode, Purpose, Status, challenge_url, random_nonce, verify_url},
+    event::{Kind, Outcome},
+    id::{ChallengeId, EventId, KeyId, SiteId, SiteKey},
+    token::{Claims, with_signature},
+    verification::{Circumstances, Method, Subject, SubjectType, Verification},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// What a challenge asks, fixed when it is made.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Terms {
+    /// `None` for a registration, whose intent is the key's id.
+    pub site: Option<(SiteId, SiteKey)>,
+    pub origin: String,
+    pub action: String,
+    pub intent: Option<String>,
+    pub nonce: String,
+    pub created_at: i64,
+    pub ttl: u32,
+}
+
+/// What the winning proof earned.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Grant {
+    pub agent: Subject,
+    /// `None` unless the key is in the registry.
+    pub key_id: Option<KeyId>,
+    pub method: Method,
+    pub verified_at: Timestamp,
+    pub token: Option<TokenParts>,
+    /// Tells two copies of one proof apart, even in the same millisecond.
+    pub salt: [u8; 6],
+}
+
+/// What rebuilds the token from the rest of the record.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TokenParts {
+    pub kid: String,
+    pub ttl: u32,
+    pub signature: Vec<u8>,
+}
+
+impl Terms {
+    pub fn new(
+        site: Option<(SiteId, SiteKey)>,
+        origin: Origin,
+        action: String,
+        intent: Option<String>,
+        ttl: u32,
+    ) -> Self {
+        Self {
+            site,
+            origin: origin.into(),
+            action,
+            intent,
+            nonce: random_nonce(),
+            created_at: Timestamp::now().seconds(),
+            ttl,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub id: ChallengeId,
+    pub terms: Terms,
+    pub grant: Option<Grant>,
+    pub spent_by: Option<Vec<u8>>,
+    pub attempts: u32,
+    rejected: bool,
+    /// From another Redis history, so nothing in it can be relied on to be the latest.
+    pub stale: bool,
+}
+
+pub(super) type Fields = (Vec<u8>, Option<Vec<u8>>, Option<Vec<u8>>, Option<u32>, bool, bool);
+
+pub(super) fn pack(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(value, Vec::with_capacity(256)).expect("a record is plain data")
+}
+
+impl Record {
+    pub(super) fn new(id: ChallengeId, terms: Terms) -> Self {
+        Self { id, terms, grant: None, spent_by: None, attempts: 0, rejected: false, stale: false }
+    }
+
+    pub(super) fn unpack(id: ChallengeId, (terms, grant, spent_by, attempts, rejected, stale): Fields) -> Result<Self> {
+        let unreadable = |cause| Error::unavailable("redis", format_args!("a record is unreadable: {cause}"));
+        let terms = postcard::from_bytes(&terms).map_err(unreadable)?;
+        let grant = grant.map(|grant| postcard::from_bytes(&grant)).transpose().map_err(unreadable)?;
+        Ok(Self { id, terms, grant, spent_by, attempts: attempts.unwrap_or(0), rejected, stale })
+    }
+
+    pub fn expires_at(&self) -> i64 {
+        self.terms.created_at + i64::from(self.terms.ttl)
+    }
+
+    pub fn site_key(&self) -> Option<&SiteKey> {
+        self.terms.site.as_ref().map(|(_, key)| key)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.site_key().map_or(Mode::Live, SiteKey::mode)
+    }
+
+    pub fn status(&self, now: Timestamp) -> Status {
+        match self {
+            Self { stale: true, .. } => Status::Expired,
+            Self { grant: Some(_), .. } => Status::Verified,
+            Self { rejected: true, .. } => Status::Rejected,
+            _ if now.seconds() >= self.expires_at() => Status::Expired,
+            _ => Status::Pending,
+        }
+    }
+
+    pub fn challenge(&self, issuer: &Origin, now: Timestamp) -> Challenge {
+        let result = self.grant.as_ref().filter(|_| !self.stale).map(|grant| {
+            let usable = |(claims, _): &(Claims, _)| self.spent_by.is_none() && now.seconds() < claims.exp;
+            self.verification(grant, self.token(issuer).filter(usable).map(|(_, token)| token))
+        });
+        Challenge {
+            challenge_id: self.id.clone(),
+            status: self.status(now),
+            purpose: if self.terms.site.is_some() { Purpose::Verification } else { Purpose::Registration },
+            mode: self.mode(),
+            issuer: issuer.as_str().to_owned(),
+            site_key: self.site_key().cloned(),
+            origin: self.terms.origin.clone(),
+            action: self.terms.action.clone(),
+            intent: self.terms.intent.clone(),
+            nonce: self.terms.nonce.clone(),
+            created_at: self.terms.created_at,
+            expires_at: self.expires_at(),
+            challenge_url: challenge_url(issuer, &self.id),
+            verify_url: verify_url(issuer),
+            result,
+        }
+    }
+
+    /// The claims of a token that lives `ttl` seconds; `None` for a registration.
+    pub fn claims(&self, issuer: &Origin, grant: &Grant, ttl: u32) -> Option<Claims> {
+        Some(Claims {
+            aud: self.site_key()?.clone(),
+            iss: issuer.as_str().to_owned(),
+            sub: grant.agent.id.clone(),
+            jti: self.id.clone(),
+            iat: grant.verified_at.seconds(),
+            exp: grant.verified_at.seconds() + i64::from(ttl),
+            mode: self.mode(),
+            method: grant.method,
+            origin: self.terms.origin.clone(),
+            action: self.terms.action.clone(),
+            intent: self.terms.intent.clone(),
+            agent_name: grant.agent.name.clone(),
+        })
+    }
+
+    /// The token that was issued, whatever has become of it.
+    pub fn token(&self, issuer: &Origin) -> Option<(Claims, String)> {
+        let grant = self.grant.as_ref()?;
+        let parts = grant.token.as_ref()?;
+        let claims = self.claims(issuer, grant, parts.ttl)?;
+        let token = with_signature(claims.signing_input(&parts.kid), &parts.signature);
+        Some((claims, token))
+    }
+
+    pub fn verification(&self, grant: &Grant, token: Option<String>) -> Verification {
+        let expiry = |parts: &TokenParts| Timestamp::from_seconds(grant.verified_at.seconds() + i64::from(parts.ttl));
+        Verification {
+            verified: true,
+            status: Status::Verified,
+            subject_type: SubjectType::Agent,
+            mode: self.mode(),
+            agent: grant.agent.clone(),
+            verification: Circumstances {
+                method: grant.method,
+                verified_at: grant.verified_at,
+                challenge_id: self.id.clone(),
+                origin: self.terms.origin.clone(),
+                action: self.terms.action.clone(),
+                intent: self.terms.intent.clone(),
+            },
+            token,
+            expires_at: grant.token.as_ref().map(expiry),
+        }
+    }
+
+    /// The event of a proof for this challenge, as a success by nobody; the caller fills in the rest.
+    pub fn event(&self, method: Method, request_id: &str, now: Timestamp) -> Outcome {
+        Outcome {
+            failure_reason: None,
+            id: EventId::random(),
+            created_at: now,
+            kind: Kind::Proof,
+            challenge_id: self.id.clone(),
+            site_id: self.terms.site.as_ref().map(|(id, _)| id.clone()),
+            agent_id: None,
+            agent_name: None,
+            key_id: None,
+            method,
+            mode: self.mode(),
+            origin: self.terms.origin.clone(),
+            action: self.terms.action.clone(),
+            intent: self.terms.intent.clone(),
+            request_id: request_id.to_owned(),
+            traceparent: crate::telemetry::traceparent(),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! What a replica keeps of the registry, and the names that it keeps it under.
+
+use std::sync::Arc;
+
+use notahuman_protocol::{
+    Code, Timestamp,
+    id::{AgentId, KeyId, SiteId, SiteKey},
+    key::{PublicKey, base64url},
+    origin::OriginPattern,
+    policy::Policy,
+    secret::Hash,
+    verification::Subject,
+};
+use serde::Serialize;
+use sqlx::{FromRow, PgPool, Row, postgres::PgRow};
+use utoipa::ToSchema;
+
+macro_rules! status {
+    ($name:ident { $($variant:ident),+ }) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema, sqlx::Type)]
+        #[serde(rename_all = "lowercase")]
+        #[sqlx(type_name = "text", rename_all = "lowercase")]
+        pub enum $name { $($variant),+ }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.serialize(f)
+            }
+        }
+    };
+}
+
+status!(SiteStatus { Active, Disabled });
+status!(AgentStatus { Pending, Active, Disabled, Revoked, Deleted });
+status!(KeyStatus { Pending, Active, Revoked });
+
+#[derive(Debug, FromRow)]
+pub struct Site {
+    pub id: SiteId,
+    pub status: SiteStatus,
+    pub origins: Vec<OriginPattern>,
+    #[sqlx(json)]
+    pub policy: Policy,
+}
+
+#[derive(Debug, FromRow)]
+pub struct SiteSecret {
+    pub site_id: SiteId,
+    /// The live or the test key, whichever the secret stands for.
+    pub site_key: SiteKey,
+    pub(super) expires_at: Option<Timestamp>,
+}
+
+#[derive(Debug, FromRow)]
+pub struct Agent {
+    pub id: AgentId,
+    pub name: String,
+    pub status: AgentStatus,
+}
+
+#[derive(Debug)]
+pub struct Key {
+    pub id: KeyId,
+    pub status: KeyStatus,
+    pub public: PublicKey,
+    pub agent: Agent,
+}
+
+impl Agent {
+    /// A pending agent passes: its key, which is pending too, has the more useful error.
+    pub fn check(&self) -> Result<(), Code> {
+        match self.status {
+            AgentStatus::Pending | AgentStatus::Active => Ok(()),
+            AgentStatus::Disabled => Err(Code::AgentDisabled),
+            AgentStatus::Revoked => Err(Code::AgentRevoked),
+            AgentStatus::Deleted => Err(Code::AgentUnknown),
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { id: self.id.as_str().to_owned(), name: self.name.clone() }
+    }
+}
+
+impl Key {
+    /// Whether the agent may verify with this key.
+    pub fn check(&self) -> Result<(), Code> {
+        self.agent.check()?;
+        match self.status {
+            KeyStatus::Active => Ok(()),
+            KeyStatus::Pending => Err(Code::KeyPending),
+            KeyStatus::Revoked => Err(Code::KeyRevoked),
+        }
+    }
+}
+
+impl FromRow<'_, PgRow> for Key {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            id: row.try_get("key_id")?,
+            status: row.try_get("key_status")?,
+            public: PublicKey::from_text(row.try_get("public_key")?).map_err(|why| sqlx::Error::Decode(why.into()))?,
+            agent: Agent::from_row(row)?,
+        })
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Entry {
+    Site(Arc<Site>),
+    Secret(Arc<SiteSecret>),
+    Agent(Arc<Agent>),
+    Key(Arc<Key>),
+}
+
+impl Entry {
+    /// Roughly the bytes of memory held.
+    pub fn weight(&self) -> u32 {
+        let Self::Site(site) = self else { return 768 };
+        let listed = site
+            .policy
+            .rules
+            .iter()
+            .map(|rule| 2 + rule.agents.as_ref().map_or(0, Vec::len) + rule.actions.as_ref().map_or(0, Vec::len));
+        512 + 64 * (site.origins.len() + listed.sum::<usize>()) as u32
+    }
+}
+
+pub(super) enum Name<'a> {
+    Site(&'a SiteKey),
+    Secret(&'a Hash),
+    Agent(&'a AgentId),
+    Key(&'a KeyId),
+    Thumbprint(&'a str),
+}
+
+impl Name<'_> {
+    /// Ids have prefixes of their own, so only hashes need one.
+    pub fn cached_as(&self) -> String {
+        match self {
+            Self::Site(key) => key.as_str().to_owned(),
+            Self::Agent(id) => id.as_str().to_owned(),
+            Self::Key(id) => id.as_str().to_owned(),
+            Self::Secret(hash) => ["secret:", &base64url(hash)].concat(),
+            Self::Thumbprint(thumbprint) => ["thumbprint:", thumbprint].concat(),
+        }
+    }
+
+    pub async fn load(&self, db: &PgPool) -> sqlx::Result<Option<Entry>> {
+        macro_rules! load {
+            ($variant:ident, $argument:expr, $($sql:expr),+) => {
+                sqlx::query_as(concat!($($sql),+)).bind($argument).fetch_optional(db).await?.map(Arc::new).map(Entry::$variant)
+            };
+        }
+        macro_rules! keys {
+            () => {
+                "select k.id as key_id, k.status as key_status, public_key, a.id, a.name, a.status
+                 from agent_keys k join agents a on a.id = k.agent_id "
+            };
+        }
+        Ok(match *self {
+            Self::Site(key) => {
+                load!(
+                    Site,
+                    key,
+                    "select id, status, origins, policy from sites where site_key = $1 or test_site_key = $1"
+                )
+            }
+            Self::Secret(hash) => load!(
+                Secret,
+                hash,
+                "select case mode when 'live' then site_key else test_site_key end as site_key, site_id, expires_at
+                 from site_secrets join sites on id = site_id where hash = $1"
+            ),
+            Self::Agent(id) => load!(Agent, id, "select id, name, status from agents where id = $1"),
+            Self::Key(id) => load!(Key, id, keys!(), "where k.id = $1"),
+            Self::Thumbprint(thumbprint) => {
+                load!(Key, thumbprint, keys!(), "where thumbprint = $1 and activated_at is not null")
+            }
+        })
+    }
+}

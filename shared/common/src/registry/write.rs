@@ -1,0 +1,83 @@
+//! The writer's side of the lease: once [`Write::commit`] answers, no replica acts on what was there before.
+
+use crate::telemetry::{Peer, Traced};
+use notahuman_protocol::{
+    id::{AgentId, KeyId, SiteId, SiteKey},
+    secret::Hash,
+};
+use sqlx::{PgConnection, Postgres, Transaction};
+
+use super::{
+    Registry,
+    entries::Name,
+    lease::{CHANGES_KEPT, LEASE, WRITER_LOCK},
+};
+use crate::Result;
+
+/// A transaction that holds the registry's lock, so its checks cannot race with another writer's.
+pub struct Write<'a> {
+    registry: &'a Registry,
+    transaction: Transaction<'static, Postgres>,
+    outdated: Vec<String>,
+}
+
+impl Registry {
+    pub async fn write(&self) -> Result<Write<'_>> {
+        // The timeouts keep a frozen writer from holding everyone else up.
+        let begin = "begin; set local lock_timeout = '2s'; set local idle_in_transaction_session_timeout = '3s'";
+        let mut transaction = self.db.begin_with(begin).await?;
+        let lock = sqlx::query("select pg_advisory_xact_lock($1)").bind(WRITER_LOCK);
+        lock.execute(&mut *transaction).traced(Peer::Postgres, "registry.lock").await?;
+        Ok(Write { registry: self, transaction, outdated: Vec::new() })
+    }
+}
+
+impl Write<'_> {
+    pub fn db(&mut self) -> &mut PgConnection {
+        &mut self.transaction
+    }
+
+    /// Outdates every name that the site has now: call it before removing any, and after adding any.
+    pub async fn outdate_site(&mut self, id: &SiteId) -> Result<()> {
+        let rows: Vec<(SiteKey, SiteKey, Hash)> = sqlx::query_as(
+            "select site_key, test_site_key, hash from sites join site_secrets on site_id = id where id = $1",
+        )
+        .bind(id)
+        .fetch_all(self.db())
+        .await?;
+        for (live, test, secret) in &rows {
+            self.outdated
+                .extend([Name::Site(live), Name::Site(test), Name::Secret(secret)].map(|name| name.cached_as()));
+        }
+        Ok(())
+    }
+
+    /// Outdates the agent and every key that it has now.
+    pub async fn outdate_agent(&mut self, id: &AgentId) -> Result<()> {
+        let keys = sqlx::query_as("select id, thumbprint from agent_keys where agent_id = $1").bind(id);
+        let keys: Vec<(KeyId, String)> = keys.fetch_all(self.db()).await?;
+        self.outdated.push(Name::Agent(id).cached_as());
+        for (id, thumbprint) in &keys {
+            self.outdated.extend([Name::Key(id), Name::Thumbprint(thumbprint)].map(|name| name.cached_as()));
+        }
+        Ok(())
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        self.outdated.sort_unstable();
+        self.outdated.dedup();
+        sqlx::query(
+            "with next as (select max(version) + 1 as version from registry_changes),
+             pruned as (delete from registry_changes where version < (select version from next) - $2)
+             insert into registry_changes (version, names) select version, $1 from next",
+        )
+        .bind(&self.outdated)
+        .bind(CHANGES_KEPT)
+        .execute(&mut *self.transaction)
+        .await?;
+        self.registry.mark(true).await?;
+        self.transaction.commit().traced(Peer::Postgres, "registry.commit").await?;
+        tokio::time::sleep(LEASE).await;
+        Ok(())
+    }
+}

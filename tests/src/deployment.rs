@@ -1,0 +1,170 @@
+//! A running product: its own stores, and server processes.
+
+use std::{
+    collections::BTreeMap,
+    io::{Read, Write},
+    net::TcpStream,
+    path::{Path, PathBuf},
+    process::{Command, Output},
+    sync::{Arc, LazyLock},
+    time::{Duration, Instant},
+};
+
+use notahuman_server::dev::{
+    child::{Child, free_port},
+    stores::Stores,
+};
+use tempfile::TempDir;
+
+use crate::{Account, Client, program};
+
+/// One `serve all` with the default settings, for the tests that need nothing else. They keep apart by having their
+/// own accounts and networks.
+pub fn shared() -> &'static Deployment {
+    static SHARED: LazyLock<Deployment> = LazyLock::new(|| Deployment::start(Layout::All(1), &[]));
+    &SHARED
+}
+
+#[derive(Clone, Copy)]
+pub enum Layout {
+    /// This many `serve all` processes.
+    All(usize),
+    /// This many processes of each of the five services.
+    Split(usize),
+}
+
+pub struct Replica {
+    pub service: &'static str,
+    pub port: u16,
+    pub metrics_port: u16,
+    /// Settings for this replica alone.
+    pub env: BTreeMap<String, String>,
+    pub process: Option<Child>,
+}
+
+/// Dropping it stops everything, in the order of these fields.
+pub struct Deployment {
+    pub replicas: Vec<Replica>,
+    pub stores: Stores,
+    /// The first replica's own address.
+    pub issuer: String,
+    pub env: BTreeMap<String, String>,
+    folder: TempDir,
+}
+
+impl Deployment {
+    /// `settings` are environment variables; `NOTAHUMAN_` is put before each name that does not start with `OTEL_`.
+    pub fn start(layout: Layout, settings: &[(&str, &str)]) -> Self {
+        let mut this = Self::prepare(layout, settings);
+        this.launch();
+        this
+    }
+
+    /// Starts the stores and nothing else, so that `env` can still be changed before [`Self::launch`].
+    pub fn prepare(layout: Layout, settings: &[(&str, &str)]) -> Self {
+        let scratch = program("notahuman-server").with_file_name("scratch");
+        std::fs::create_dir_all(&scratch).unwrap();
+        let folder = tempfile::tempdir_in(scratch).unwrap();
+        let stores = Stores::start(folder.path()).expect("the stores start");
+        let services = match layout {
+            Layout::All(count) => ["all"].repeat(count),
+            Layout::Split(count) => ["challenge", "verify", "token", "management", "events"].repeat(count),
+        };
+        let replica = |service| Replica {
+            service,
+            port: free_port(),
+            metrics_port: free_port(),
+            env: BTreeMap::new(),
+            process: None,
+        };
+        let replicas: Vec<_> = services.into_iter().map(replica).collect();
+        let issuer = format!("http://127.0.0.1:{}", replicas[0].port);
+        let keys_file = folder.path().join("keys.json").display().to_string();
+        let defaults = [
+            ("PUBLIC_URL", issuer.as_str()),
+            ("DATABASE_URL", &stores.postgres.url),
+            ("REDIS_URL", &stores.redis.url),
+            ("NATS_URL", &stores.nats.url),
+            ("KEYS_FILE", &keys_file),
+            ("TRUSTED_PROXIES", "127.0.0.1"),
+        ];
+        let prefixed =
+            |name: &str| if name.starts_with("OTEL_") { name.to_owned() } else { format!("NOTAHUMAN_{name}") };
+        let env = defaults.iter().chain(settings).map(|(name, value)| (prefixed(name), (*value).to_owned())).collect();
+        Self { replicas, stores, issuer, env, folder }
+    }
+
+    /// Makes the keys and the schema, starts every replica, and waits until all are ready.
+    pub fn launch(&mut self) {
+        for command in [&["keys", "init"][..], &["migrate"]] {
+            let output = self.run(command);
+            assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+        }
+        (0..self.replicas.len()).for_each(|index| self.spawn(index));
+        (0..self.replicas.len()).for_each(|index| self.wait_until_ready(index));
+    }
+
+    /// Stops a replica if it is running, and starts it without waiting for it.
+    pub fn spawn(&mut self, index: usize) {
+        self.replicas[index].process = None;
+        let (replica, mut command) = (&self.replicas[index], self.command());
+        command.args(["serve", replica.service]).envs(&replica.env);
+        command.env("NOTAHUMAN_LISTEN", format!("127.0.0.1:{}", replica.port));
+        command.env("NOTAHUMAN_METRICS_LISTEN", format!("127.0.0.1:{}", replica.metrics_port));
+        let child = Child::spawn(&command, self.folder(), &self.log_path(index), "TERM", None).unwrap();
+        self.replicas[index].process = Some(child);
+    }
+
+    pub fn wait_until_ready(&mut self, index: usize) {
+        let (replica, deadline) = (&mut self.replicas[index], Instant::now() + Duration::from_secs(90));
+        while !is_ready(replica.port).unwrap_or(false) {
+            replica.process.as_mut().expect("the replica was started").check().unwrap();
+            assert!(Instant::now() < deadline, "{} did not become ready", replica.service);
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// `notahuman-server`, with this deployment's settings.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(program("notahuman-server"));
+        command.envs(&self.env);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.command().args(arguments).output().unwrap()
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn log_path(&self, index: usize) -> PathBuf {
+        self.folder().join(format!("{}-{index}.log", self.replicas[index].service))
+    }
+
+    /// A client on a network of its own. It routes by path, as an ingress would, and takes replicas in turn.
+    pub fn client(&self) -> Client {
+        Client::new(Arc::from_iter(self.replicas.iter().map(|replica| (replica.service, replica.port))))
+    }
+
+    pub async fn account(&self) -> Account {
+        Account::sign_up(self.client()).await
+    }
+
+    pub async fn db(&self) -> sqlx::PgPool {
+        sqlx::PgPool::connect(&self.env["NOTAHUMAN_DATABASE_URL"]).await.unwrap()
+    }
+
+    pub fn redis(&self) -> notahuman_common::stores::Redis {
+        notahuman_common::stores::Redis::new(self.env["NOTAHUMAN_REDIS_URL"].parse().unwrap())
+    }
+}
+
+fn is_ready(port: u16) -> std::io::Result<bool> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+    stream.write_all(b"GET /readyz HTTP/1.1\r\nhost: test\r\nconnection: close\r\n\r\n")?;
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer)?;
+    Ok(answer.starts_with("HTTP/1.1 200"))
+}
