@@ -2,13 +2,24 @@
 //!
 //! The hash's fields are listed in `prelude.lua`. Only the scripts beside this file change it.
 
+/// The script of this name in this folder, after the prelude.
+macro_rules! script {
+    ($name:literal) => {{
+        static SCRIPT: std::sync::LazyLock<$crate::stores::Script> = std::sync::LazyLock::new(|| {
+            $crate::stores::Script::new(
+                $name,
+                concat!(include_str!("prelude.lua"), include_str!(concat!($name, ".lua"))),
+            )
+        });
+        &*SCRIPT
+    }};
+}
+
 mod record;
+mod seen;
 
 use std::{
-    sync::{
-        LazyLock,
-        atomic::{AtomicBool, AtomicI64, Ordering},
-    },
+    sync::atomic::{AtomicBool, AtomicI64, Ordering},
     time::Duration,
 };
 
@@ -28,15 +39,6 @@ pub const SETTLED_CHANNEL: &str = "nh:settled";
 /// How long a record outlives its challenge or token, so that a late caller learns why it is refused.
 const GRACE: u32 = 300;
 pub const MAX_ATTEMPTS: u32 = 10;
-
-macro_rules! script {
-    ($name:literal) => {{
-        static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-            Script::new($name, concat!(include_str!("prelude.lua"), include_str!(concat!($name, ".lua"))))
-        });
-        &*SCRIPT
-    }};
-}
 
 pub fn outbox_key(shard: usize) -> String {
     format!("nh:{{{shard}}}:outbox")

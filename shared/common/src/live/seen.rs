@@ -1,0 +1,1 @@
+//! Signatures that the gate has seen, so that none passes twice.
