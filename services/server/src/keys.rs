@@ -4,9 +4,19 @@ use std::{fs::File, path::Path};
 
 use anyhow::Context;
 use notahuman_common::keys::{RELOAD_EVERY, Ring};
+use notahuman_controller::secrets::SecretName;
 use notahuman_protocol::Timestamp;
 
 use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(subcommand)]
+    command: Command,
+    /// Act on `keys.json` in this Kubernetes Secret, instead of the key file
+    #[arg(long, global = true, value_name = "[NAMESPACE/]NAME")]
+    secret: Option<SecretName>,
+}
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -48,13 +58,28 @@ impl Command {
     }
 }
 
-pub fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
+pub async fn run(Options { command, secret }: Options, settings: &Settings) -> anyhow::Result<()> {
+    if let Some(secret) = secret {
+        return change_secret(&command, &secret).await;
+    }
     let report = change_file(&command, &settings.keys_path()?)?;
     if let Command::Revoke { .. } = command {
         // By then, every process that reads this very file has seen it.
-        std::thread::sleep(RELOAD_EVERY * 2);
+        tokio::time::sleep(RELOAD_EVERY * 2).await;
     }
     println!("{report}");
+    Ok(())
+}
+
+async fn change_secret(command: &Command, secret: &SecretName) -> anyhow::Result<()> {
+    let change = |json: Option<&[u8]>| {
+        let (changed, report) = command.apply(json.map(Ring::parse).transpose()?, Timestamp::now())?;
+        Ok((changed.map(|ring| ring.to_json()), report))
+    };
+    println!("{}", secret.change("keys.json", change).await?);
+    if let Command::Revoke { .. } = command {
+        println!("Pods see this when the kubelet next updates their files, which can take two minutes.");
+    }
     Ok(())
 }
 

@@ -2,7 +2,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use notahuman_server::{
-    dev, keys,
+    check::Check,
+    dev, keys, kubernetes,
     serve::{self, Service},
     settings::Settings,
     stores,
@@ -32,11 +33,18 @@ enum Command {
     /// Bring the database's schema up to date
     Migrate,
     /// Manage the keys that sign tokens
-    #[command(subcommand)]
-    Keys(keys::Command),
+    Keys(keys::Options),
     /// Manage accounts
     #[command(subcommand)]
     Users(users::Command),
+    /// Perform one real verification against a running deployment
+    Check(Check),
+    /// Keep Kubernetes Site and Agent resources in the registry
+    Controller(kubernetes::Controller),
+    /// Print the definitions of those resources
+    Crds,
+    /// Put random passwords in a Kubernetes Secret, where it has none
+    Passwords(kubernetes::Passwords),
 }
 
 fn main() -> ExitCode {
@@ -52,6 +60,7 @@ fn main() -> ExitCode {
 fn run(Arguments { command, settings }: Arguments) -> anyhow::Result<()> {
     let (name, log_level) = match &command {
         Command::Serve { service } => (service.name(), "info"),
+        Command::Controller(_) => ("controller", "info"),
         _ => ("all", "warn"),
     };
     // Made and dropped outside the runtime, as the trace exporter's HTTP client is a blocking one.
@@ -62,8 +71,12 @@ fn run(Arguments { command, settings }: Arguments) -> anyhow::Result<()> {
             Command::Dev(options) => dev::run(options, settings).await,
             Command::Serve { service } => serve::run(service, &settings).await,
             Command::Migrate => stores::migrate(&settings.database()?).await,
-            Command::Keys(command) => keys::run(command, &settings),
+            Command::Keys(options) => keys::run(options, &settings).await,
             Command::Users(command) => users::run(command, &settings).await,
+            Command::Check(check) => check.run(&settings).await,
+            Command::Controller(controller) => controller.run(&settings).await,
+            Command::Crds => notahuman_controller::definitions().map(|yaml| print!("{yaml}")),
+            Command::Passwords(passwords) => passwords.run().await,
         }
     });
     // A name lookup that hangs must not keep the process alive.

@@ -2,11 +2,12 @@
 
 use std::{io::IsTerminal, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use axum::{Router, routing::get};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use notahuman_common::telemetry::TRACER;
-use opentelemetry::trace::TracerProvider;
+use opentelemetry::{KeyValue, trace::TracerProvider};
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tokio::net::TcpListener;
 use tracing::Level;
@@ -48,11 +49,20 @@ fn export_traces(service: &str) -> anyhow::Result<Option<SdkTracerProvider>> {
     if !has_endpoint || variable("OTEL_SDK_DISABLED") == "true" || variable("OTEL_TRACES_EXPORTER") == "none" {
         return Ok(None);
     }
-    let mut resource = Resource::builder();
-    if variable("OTEL_SERVICE_NAME").is_empty() {
+    // Left to itself, the exporter would default to JSON, and would send that to a gRPC port without a word.
+    let protocols = ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"].map(variable);
+    let protocol = match protocols.iter().map(String::as_str).find(|name| !name.is_empty()) {
+        None | Some("http/protobuf") => Protocol::HttpBinary,
+        Some("http/json") => Protocol::HttpJson,
+        Some(other) => bail!("the protocol {other} is not supported: use http/protobuf, usually on port 4318"),
+    };
+    let version = KeyValue::new("service.version", env!("CARGO_PKG_VERSION"));
+    let mut resource = Resource::builder().with_attribute(version);
+    let is_named = variable("OTEL_RESOURCE_ATTRIBUTES").split(',').any(|pair| pair.trim().starts_with("service.name="));
+    if !is_named && variable("OTEL_SERVICE_NAME").is_empty() {
         resource = resource.with_service_name(format!("notahuman-{service}"));
     }
-    let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
+    let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build()?;
     let provider = SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build();
     TRACER.get_or_init(|| provider.tracer("notahuman"));
     Ok(Some(provider))
@@ -61,6 +71,8 @@ fn export_traces(service: &str) -> anyhow::Result<Option<SdkTracerProvider>> {
 /// Starts recording metrics. The future serves them, and never returns.
 pub fn serve_metrics(listener: TcpListener) -> anyhow::Result<impl Future<Output = ()>> {
     let metrics = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS)?.install_recorder()?;
+    // An alert cannot see the rise of a counter that first appears at 1.
+    metrics::counter!("notahuman_events_set_aside_total").increment(0);
     let rendered = metrics.clone();
     let routes = Router::new().route("/metrics", get(async move || rendered.render()));
     let upkeep = async move {

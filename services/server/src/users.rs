@@ -1,11 +1,13 @@
 //! `notahuman-server users`.
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
+use argon2::{Argon2, password_hash::PasswordVerifier};
 use notahuman_management::{
     auth::Password,
     users::{self, Credential},
 };
-use notahuman_protocol::{id, text::Email};
+use notahuman_protocol::{Code, id, text::Email};
+use sqlx::PgPool;
 use uuid::Uuid;
 
 use crate::{settings::Settings, stores};
@@ -20,6 +22,14 @@ pub enum Command {
         supabase_id: Option<Uuid>,
         #[command(flatten)]
         password: PasswordSource,
+    },
+    /// Make sure that an account exists, with the password in NOTAHUMAN_ACCOUNT_PASSWORD or this Supabase id
+    Ensure {
+        #[arg(env = "NOTAHUMAN_ACCOUNT_EMAIL")]
+        email: Email,
+        /// With Supabase: its id for the user
+        #[arg(long, env = "NOTAHUMAN_ACCOUNT_SUPABASE_ID", value_parser = |id: &str| id.trim().parse::<Uuid>())]
+        supabase_id: Option<Uuid>,
     },
     /// List the accounts
     List,
@@ -54,8 +64,33 @@ impl PasswordSource {
             text = id::random("", 24);
             format!("\nPassword: {text}")
         };
-        Ok((Password::new(text.trim_end_matches(['\r', '\n'])).map_err(|why| anyhow!("{}", why.message()))?, shown))
+        Ok((password(without_line_end(&text))?, shown))
     }
+}
+
+fn without_line_end(text: &str) -> &str {
+    text.trim_end_matches(['\r', '\n'])
+}
+
+fn password(text: &str) -> anyhow::Result<Password> {
+    Password::new(text).map_err(|why| anyhow!("{}", why.message()))
+}
+
+/// An account that exists gets this password too: with sign-up open, a stranger may have taken the address first.
+async fn ensure(db: &PgPool, email: &Email, text: &str) -> anyhow::Result<&'static str> {
+    let wanted = password(text).context("NOTAHUMAN_ACCOUNT_PASSWORD is not valid")?;
+    match users::add(db, email, Credential::Password(&wanted)).await {
+        Err(error) if error.code() == Code::Conflict => {}
+        added => return Ok(added.map(|_| "Added")?),
+    }
+    let stored = sqlx::query_as("select id, password_hash from users where email = $1 and password_hash is not null");
+    let (id, hash): (Uuid, String) = stored.bind(email).fetch_one(db).await?;
+    // Setting the same password again would end its sessions each time that a pod starts.
+    if Argon2::default().verify_password(text.as_bytes(), hash.as_str()).is_ok() {
+        return Ok("Kept");
+    }
+    users::set_password(db, &users::find(db, &id.to_string()).await?, &wanted, None).await?;
+    Ok("Changed the password of")
 }
 
 pub async fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
@@ -66,13 +101,23 @@ pub async fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
             users::add(&db, &email, Credential::Supabase(id)).await?;
             println!("Added {email} ({id}).");
         }
-        Command::Add { .. } if settings.supabase()?.is_some() => {
+        Command::Ensure { email, supabase_id: Some(id) } => {
+            match users::add(&db, &email, Credential::Supabase(id)).await {
+                Err(error) if error.code() == Code::Conflict => println!("Kept {email}."),
+                added => println!("Added {}.", added?.email),
+            }
+        }
+        Command::Add { .. } | Command::Ensure { .. } if settings.supabase()?.is_some() => {
             bail!("with Supabase, name the user with --supabase-id")
         }
         Command::Add { email, password, .. } => {
             let (password, shown) = password.get()?;
             let user = users::add(&db, &email, Credential::Password(&password)).await?;
             println!("Added {email} ({}).{shown}", user.id);
+        }
+        Command::Ensure { email, .. } => {
+            let text = std::env::var("NOTAHUMAN_ACCOUNT_PASSWORD").context("NOTAHUMAN_ACCOUNT_PASSWORD is not set")?;
+            println!("{} {email}.", ensure(&db, &email, without_line_end(&text)).await?);
         }
         Command::List => {
             for user in users::list(&db).await? {
