@@ -1,0 +1,25 @@
+ARG BUILDER=docker.io/library/rust:1.95-bookworm
+# It must have the builder's glibc, and the public certificates in /etc/ssl/certs.
+ARG RUNTIME=gcr.io/distroless/cc-debian12:nonroot
+
+FROM ${RUNTIME} AS base
+ENV PATH=/usr/local/bin
+USER 65532:65532
+EXPOSE 8080
+ENV NOTAHUMAN_LISTEN=0.0.0.0:8080
+ENTRYPOINT ["/usr/local/bin/notahuman-server"]
+CMD ["serve", "all"]
+
+# For scripts/image, whose context is a root folder with programs that are compiled already.
+FROM base AS prebuilt
+COPY . /
+
+FROM ${BUILDER} AS compiled
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
+    cargo build --release --locked --package notahuman-server --package notahuman \
+    && install -s -D -t /out target/release/notahuman-server target/release/notahuman
+
+FROM base
+COPY --from=compiled /out/ /usr/local/bin/

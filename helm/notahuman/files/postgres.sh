@@ -1,0 +1,20 @@
+#!/bin/sh
+# Starts the bundled Postgres. The image's own entry point would make notahuman a superuser, and would keep a data
+# folder that a killed first start left half made.
+set -eu
+
+sql() { postgres --single -D "$1" -c exit_on_error=on -c log_min_error_statement=panic postgres >/dev/null; }
+
+if [ ! -d "$PGDATA" ]; then
+  new=$PGDATA.new
+  rm -rf "$new"
+  initdb -D "$new" --username=postgres --auth=reject --encoding=UTF8 --locale=C.UTF-8 --data-checksums
+  printf '%s\n' 'local all all trust' 'host notahuman notahuman all scram-sha-256' >"$new/pg_hba.conf"
+  printf '%s\n' 'create role notahuman login' 'create database notahuman owner notahuman' | sql "$new"
+  mv "$new" "$PGDATA"
+fi
+# The kubelet may have opened it to the group, which Postgres refuses.
+chmod 700 "$PGDATA"
+# At every start, so that the Secret is the truth even if it was lost or changed.
+printf '%s\n' "alter role notahuman password '$PASSWORD'" | sql "$PGDATA"
+exec postgres -c listen_addresses='*' "$@"

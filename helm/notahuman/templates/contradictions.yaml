@@ -1,0 +1,20 @@
+{{- with .Values }}
+{{- if and .controller.enabled (not .account.existingSecret) }}
+{{- fail "the controller needs account.existingSecret: Sites and Agents belong to that account" }}
+{{- end }}
+{{- if and .controller.enabled (not .controller.namespaces) }}
+{{- fail "the controller needs controller.namespaces: it sees only the namespaces that are listed" }}
+{{- end }}
+{{- if and .httpRoute.enabled (not .httpRoute.parentRefs) }}
+{{- fail "an HTTPRoute needs httpRoute.parentRefs, to name its Gateway" }}
+{{- end }}
+{{- if and .privateCa.secret .privateCa.configMap }}
+{{- fail "set privateCa.secret or privateCa.configMap, not both" }}
+{{- end }}
+{{- if ne (empty .supabase.url) (empty .supabase.key) }}
+{{- fail "set both supabase.url and supabase.key, or neither" }}
+{{- end }}
+{{- if and (gt (int .nats.streamReplicas) 1) (not .nats.existingSecret) }}
+{{- fail "the bundled NATS is one server: nats.streamReplicas above 1 needs nats.existingSecret" }}
+{{- end }}
+{{- end }}
