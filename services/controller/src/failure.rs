@@ -30,7 +30,9 @@ impl From<Refusal> for Failure {
         let reason = reason_for(refusal.code);
         match refusal.code {
             // It is never made again: whoever deleted it meant to end its rights.
-            Code::NotFound => Self::new(&reason, "It is no longer in the registry. Delete this resource, and make a new one."),
+            Code::NotFound => {
+                Self::new(&reason, "It is no longer in the registry. Delete this resource, and make a new one.")
+            }
             _ => Self::new(&reason, refusal.message),
         }
     }

@@ -62,7 +62,10 @@ impl SecretName {
 
 pub(crate) fn blank(name: &str) -> Secret {
     let labels = Some([(MANAGED_BY.0.to_owned(), MANAGED_BY.1.to_owned())].into());
-    Secret { metadata: ObjectMeta { name: Some(name.to_owned()), labels, ..ObjectMeta::default() }, ..Secret::default() }
+    Secret {
+        metadata: ObjectMeta { name: Some(name.to_owned()), labels, ..ObjectMeta::default() },
+        ..Secret::default()
+    }
 }
 
 /// Fails with a conflict if the Secret is not as it was read.
