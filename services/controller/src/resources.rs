@@ -1,5 +1,8 @@
 //! The custom resources. Their values are checked by the registry's own rules, and a refusal becomes a condition.
 
+// Clippy takes the same type in two printer columns for a repeated attribute.
+#![allow(clippy::duplicated_attributes)]
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;

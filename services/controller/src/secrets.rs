@@ -75,3 +75,29 @@ pub(crate) async fn save(api: &Api<Secret>, secret: &Secret) -> kube::Result<()>
         _ => api.create(&PostParams::default(), secret).await.map(drop),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::SecretName;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_name_is_read_as_people_type_it(namespace in "[a-z][a-z0-9-]{0,9}", name in "[a-z][a-z0-9.-]{0,9}") {
+            let read: SecretName = format!(" {namespace}/{name}\r\n").to_uppercase().parse().unwrap();
+            prop_assert_eq!((read.namespace, read.name), (Some(namespace), name));
+        }
+
+        #[test]
+        fn no_name_can_leave_its_place_in_a_url(text in "[a/.?#% ]{0,6}") {
+            if let Ok(read) = text.parse::<SecretName>() {
+                for part in read.namespace.iter().chain([&read.name]) {
+                    prop_assert!(part.starts_with('a') && !part.contains(['/', '?', '#', '%', ' ']));
+                }
+            }
+        }
+    }
+}

@@ -19,7 +19,7 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 #[tokio::test(flavor = "multi_thread")]
 async fn metrics_count_what_happened_and_cover_the_alerts_and_the_dashboard() {
     let directory = KeyDirectory::start(PrivateKey::random()).await;
-    let settings = [("LIMITS", "jwks.network=1"), ("OUTBOUND_ALLOW", &directory.origin)];
+    let settings = [("LIMITS", "challenges.read=1"), ("OUTBOUND_ALLOW", &directory.origin)];
     let deployment = Deployment::start(Layout::All(1), &settings);
     let owner = deployment.account().await;
     let (site, agent) = (owner.site().await, owner.agent().await);
@@ -28,13 +28,12 @@ async fn metrics_count_what_happened_and_cover_the_alerts_and_the_dashboard() {
     site.spend(&token).await.ok();
     site.spend(&token).await.expect(409);
     let challenge = site.challenge().await;
-    site.read(&challenge).await;
     agent.impostor().prove(&challenge).await.refused(400, "SIGNATURE_INVALID");
     let (issuer, url) = (deployment.issuer.parse().unwrap(), directory.origin.parse().unwrap());
     let headers = httpsig::sign(&issuer, &url, &directory.key, &text(&challenge["nonce"]), Timestamp::now().seconds());
     let proof = agent.client.request(Method::POST, "verify").headers(headers.unwrap());
     Reply::to(proof.json(&json!({ "challenge_id": challenge["challenge_id"] }))).await.ok();
-    while site.client.get("jwks").await.status != 429 {}
+    while site.client.get(&format!("/c/{}", text(&challenge["challenge_id"]))).await.status != 429 {}
     Reply::to(site.client.request(Method::from_bytes(b"BREW").unwrap(), "/a/strangers/path")).await.expect(404);
     assert_eq!(site.client.get("/metrics").await.status, 404);
     sqlx::query("alter table sessions rename to gone").execute(&deployment.db().await).await.unwrap();
@@ -53,7 +52,7 @@ async fn metrics_count_what_happened_and_cover_the_alerts_and_the_dashboard() {
         r#"outcomes_total{kind="proof",code="VERIFIED"} 3"#,
         r#"outcomes_total{kind="proof",code="SIGNATURE_INVALID"} 1"#,
         r#"outcomes_total{kind="token",code="TOKEN_ALREADY_USED"} 1"#,
-        r#"rate_limited_total{limit="jwks.network"} 1"#,
+        r#"rate_limited_total{limit="challenges.read"} 1"#,
         r#"directory_fetches_total{ok="true"} 1"#,
         "events_set_aside_total 0",
     ] {
