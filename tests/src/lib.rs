@@ -7,6 +7,7 @@ mod client;
 mod deployment;
 pub mod directory;
 pub mod generated;
+pub mod load;
 
 use std::{
     path::PathBuf,

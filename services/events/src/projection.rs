@@ -24,7 +24,7 @@ use crate::store;
 
 const CONSUMER: &str = "projection";
 /// Short, so that what a dead replica held is soon handed to another. Doing a batch twice is harmless.
-const ACK_WAIT: Duration = Duration::from_secs(10);
+const ACK_WAIT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
@@ -93,7 +93,7 @@ impl Projection {
             metrics::gauge!("notahuman_projection_lag_seconds").set(waited.max(0.0));
         }
         let projected =
-            timeout(ACK_WAIT * 3, self.project(&message.payload)).await.context("Postgres is silent").flatten();
+            timeout(ACK_WAIT * 2, self.project(&message.payload)).await.context("Postgres is silent").flatten();
         let answer = if projected.is_ok() { AckKind::Ack } else { AckKind::Nak(Some(Duration::from_secs(2))) };
         message.ack_with(answer).await.map_err(anyhow::Error::from_boxed)?;
         // A newer format stays on the stream for an upgraded replica, and must not hold up the messages behind it.

@@ -5,10 +5,11 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation, jwk::JwkSet};
 use notahuman_tests::{Deployment, Layout, ORIGIN, shared, text};
 use serde_json::{Value, json};
 
+use crate::{cast, cast_of};
+
 #[tokio::test]
 async fn a_site_asks_an_agent_answers_and_the_token_is_spent_once() {
-    let owner = shared().account().await;
-    let (site, agent) = (owner.site().await, owner.agent().await);
+    let (owner, site, agent) = cast().await;
 
     let challenge = site.challenge().await;
     let answer = agent.prove(&challenge).await.ok();
@@ -47,8 +48,7 @@ async fn a_site_asks_an_agent_answers_and_the_token_is_spent_once() {
 
 #[tokio::test]
 async fn a_jwt_library_accepts_the_token_against_the_jwks() {
-    let owner = shared().account().await;
-    let (site, agent) = (owner.site().await, owner.agent().await);
+    let (_, site, agent) = cast().await;
     let token = agent.token(&site).await;
 
     let jwks = site.client.get("/.well-known/jwks.json").await;
@@ -73,8 +73,7 @@ async fn a_jwt_library_accepts_the_token_against_the_jwks() {
 #[tokio::test]
 async fn on_two_processes_of_each_service_one_proof_and_one_spend_win() {
     let deployment = Deployment::start(Layout::Split(2), &[]);
-    let owner = deployment.account().await;
-    let (site, agent) = (owner.site().await, owner.agent().await);
+    let (owner, site, agent) = cast_of(&deployment).await;
 
     for _ in 0..3 {
         let proof = agent.proof(&site.challenge().await);
@@ -93,8 +92,7 @@ async fn on_two_processes_of_each_service_one_proof_and_one_spend_win() {
 #[tokio::test]
 async fn every_replica_sees_a_change_as_soon_as_it_is_answered() {
     let deployment = Deployment::start(Layout::Split(2), &[]);
-    let owner = deployment.account().await;
-    let (site, agent) = (owner.site().await, owner.agent().await);
+    let (owner, site, agent) = cast_of(&deployment).await;
     for _ in 0..5 {
         for (change, code) in [("enable", ""), ("disable", "AGENT_DISABLED")] {
             let challenges = [site.challenge().await, site.challenge().await];

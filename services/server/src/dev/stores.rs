@@ -75,7 +75,14 @@ impl Store {
 }
 
 /// A store that is run with a configuration file, which keeps its password out of `ps`.
-fn configured(program: &[&str], flags: &[&str], data: PathBuf, config: &str, url: String, port: u16) -> Result<Store> {
+pub fn configured(
+    program: &[&str],
+    flags: &[&str],
+    data: PathBuf,
+    config: &str,
+    url: String,
+    port: u16,
+) -> Result<Store> {
     fs::create_dir_all(&data)?;
     let (config_file, log, folder) = (data.with_extension("conf"), data.with_extension("log"), data.clone());
     write_private(&config_file, config)?;

@@ -30,7 +30,7 @@ use crate::{Error, telemetry};
 
 pub const MAX_BODY: usize = 32_000;
 /// Every answer comes within 3 s of the request, unless its handler asks for longer.
-const DEADLINE: Duration = Duration::from_millis(2700);
+const DEADLINE: Duration = Duration::from_millis(2500);
 /// Requests in progress, long polls aside. More than this would only queue.
 const MAX_IN_PROGRESS: usize = 1024;
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");

@@ -1,0 +1,42 @@
+// oidc-provider at its fastest: a worker for each core, and Redis with auto-pipelining.
+// Arguments: its port, Redis's port, and the clients' public keys as a list of JWKs.
+import cluster from "node:cluster";
+import { generateKeyPairSync } from "node:crypto";
+import { availableParallelism } from "node:os";
+
+const [port, redisPort, clientKeys] = process.argv.slice(2);
+
+if (cluster.isPrimary) {
+  let starting = availableParallelism();
+  cluster.on("listening", () => --starting || console.log("all workers listen"));
+  const key = JSON.stringify(generateKeyPairSync("ed25519").privateKey.export({ format: "jwk" }));
+  for (let worker = starting; worker > 0; worker--) cluster.fork({ SIGNING_KEY: key });
+} else {
+  const { Redis } = await import("ioredis");
+  const { Provider } = await import("oidc-provider");
+  const redis = new Redis(Number(redisPort), "127.0.0.1", { enableAutoPipelining: true });
+
+  const provider = new Provider(`http://127.0.0.1:${port}`, {
+    adapter: (model) => ({
+      upsert: (id, payload, seconds) => redis.set(`${model}:${id}`, JSON.stringify(payload), "EX", seconds),
+      find: async (id) => JSON.parse(await redis.get(`${model}:${id}`)) ?? undefined,
+    }),
+    clients: JSON.parse(clientKeys).map((key, index) => ({
+      client_id: `c${index}`,
+      jwks: { keys: [key] },
+      token_endpoint_auth_method: "private_key_jwt",
+      id_token_signed_response_alg: "EdDSA",
+      grant_types: ["client_credentials"],
+      response_types: [],
+      redirect_uris: [],
+    })),
+    features: {
+      clientCredentials: { enabled: true },
+      introspection: { enabled: true, allowedPolicy: () => true },
+      devInteractions: { enabled: false },
+    },
+    jwks: { keys: [JSON.parse(process.env.SIGNING_KEY)] },
+    ttl: { ClientCredentials: 600 },
+  });
+  provider.listen(Number(port), "127.0.0.1").keepAliveTimeout = 600_000;
+}

@@ -1,0 +1,151 @@
+//! A deployment under load, and what a turn of load cost.
+
+use std::{
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use notahuman_tests::{
+    Deployment, Layout, eventually,
+    load::{Flows, Population, Process, Run, Worker, drive, median},
+};
+
+pub struct Turn {
+    pub run: Run,
+    /// Microseconds for each flow, by process.
+    pub cpu: Vec<(&'static str, f64)>,
+}
+
+impl Turn {
+    /// Runs the load, and counts CPU until `settle` has finished too.
+    pub async fn take(
+        processes: &[(&'static str, Process)],
+        workers: &mut [impl Worker],
+        duration: Duration,
+        settle: impl AsyncFnOnce(&Run) -> Result<()>,
+    ) -> Result<Self> {
+        let before: Vec<_> = processes.iter().map(|(_, process)| process.cpu()).collect();
+        let run = drive(workers, duration).await?;
+        settle(&run).await?;
+        let each = |((name, process), before): (&(_, Process), f64)| {
+            (*name, (process.cpu() - before) * 1e6 / run.latencies.len() as f64)
+        };
+        Ok(Self { cpu: processes.iter().zip(before).map(each).collect(), run })
+    }
+}
+
+/// The medians of several turns.
+pub struct Figures {
+    pub per_second: f64,
+    pub p99: f64,
+    pub cpu: f64,
+}
+
+impl Figures {
+    pub fn print(name: &str, turns: &[Turn]) -> Self {
+        let of = |figure: &dyn Fn(&Turn) -> f64| median(turns.iter().map(figure));
+        let figures = Self {
+            per_second: of(&|turn| turn.run.per_second()),
+            p99: of(&|turn| turn.run.percentile(0.99)),
+            cpu: of(&|turn| turn.cpu.iter().map(|(_, cpu)| cpu).sum()),
+        };
+        let by_process =
+            turns[0].cpu.iter().enumerate().map(|(at, (name, _))| format!("{name} {:.0}", of(&|turn| turn.cpu[at].1)));
+        println!(
+            "{name:14} {:6.0} flows/s   p50 {:5.1} ms   p99 {:5.1} ms   CPU {:4.0} µs a flow ({})",
+            figures.per_second,
+            of(&|turn| turn.run.percentile(0.5)),
+            figures.p99,
+            figures.cpu,
+            by_process.collect::<Vec<_>>().join(", "),
+        );
+        figures
+    }
+}
+
+pub struct Ours {
+    pub deployment: Deployment,
+    pub population: Rc<Population>,
+    pub db: sqlx::PgPool,
+    /// How many events the load so far should have given.
+    pub expected: i64,
+}
+
+impl Ours {
+    /// The limits are raised, and still counted.
+    pub async fn start(layout: Layout, settings: &[(&str, &str)], sites: usize, agents: usize) -> Result<Self> {
+        let deployment = Deployment::start(layout, &[&[("LIMIT_SCALE", "100000")], settings].concat());
+        Ok(Self {
+            population: Population::seed(&deployment, sites, agents).await?,
+            db: deployment.db().await,
+            deployment,
+            expected: 0,
+        })
+    }
+
+    /// `serve all`, 4 sites and 40 agents.
+    pub async fn usual(settings: &[(&str, &str)]) -> Result<Self> {
+        Self::start(Layout::All(1), settings, 4, 40).await
+    }
+
+    pub async fn clients(&self, count: usize) -> Result<Vec<Flows>> {
+        Flows::connect(&self.deployment, &self.population, count).await
+    }
+
+    pub fn server(&self) -> Process {
+        Process::of(&self.deployment.replicas[0].process)
+    }
+
+    pub async fn turn(&mut self, workers: &mut [Flows], duration: Duration) -> Result<Turn> {
+        let Deployment { replicas, stores, .. } = &self.deployment;
+        let services = replicas.iter().map(|replica| {
+            (replica.service.strip_prefix("all").map_or(replica.service, |_| "server"), &replica.process)
+        });
+        let stores =
+            [("Redis", &stores.redis.process), ("Postgres", &stores.postgres.process), ("NATS", &stores.nats.process)];
+        let processes: Vec<_> = services.chain(stores).map(|(name, child)| (name, Process::of(child))).collect();
+        let flows = |run: &Run| 2 * run.latencies.len() as i64;
+        let settle = async |run: &Run| self.wait_for_projection(self.expected + flows(run)).await;
+        let turn = Turn::take(&processes, workers, duration, settle).await?;
+        self.expected += flows(&turn.run);
+        Ok(turn)
+    }
+
+    /// Watches the metric, which costs Postgres nothing. [`Self::check_events`] asks Postgres itself.
+    pub async fn wait_for_projection(&self, events: i64) -> Result<()> {
+        let (mut stored, mut changed) = (0, Instant::now());
+        while stored < events {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            let now = self.metric("notahuman_events_projected_total").await as i64;
+            (stored, changed) = (now, if now > stored { Instant::now() } else { changed });
+            ensure!(changed.elapsed().as_secs() < 60, "only {stored} of {events} events reached Postgres");
+        }
+        Ok(())
+    }
+
+    /// A metric of the process that projects.
+    pub async fn metric(&self, name: &str) -> f64 {
+        let port = self.deployment.replicas.last().expect("there is a replica").metrics_port;
+        let scrape = async || {
+            let mut connection = notahuman_tests::load::Connection::to(port).await.ok()?;
+            let text = connection.call("GET /metrics", "", "").await.ok()?;
+            Some(text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap_or(0.0))
+        };
+        eventually("the metrics are served", scrape).await
+    }
+
+    pub async fn check_events(&self) -> Result<()> {
+        let stored: i64 =
+            sqlx::query_scalar("select count(*) from events where failure_reason is null").fetch_one(&self.db).await?;
+        ensure!(stored == self.expected, "Postgres has {stored} events, and should have {}", self.expected);
+        println!("All {stored} events are in Postgres.");
+        Ok(())
+    }
+
+    /// A number from Redis's `INFO`.
+    pub async fn redis_info(&self, name: &str) -> Result<f64> {
+        let info: redis::InfoDict = self.deployment.redis().command(&redis::cmd("INFO")).await?;
+        info.get(name).ok_or_else(|| anyhow::anyhow!("INFO has no {name}"))
+    }
+}

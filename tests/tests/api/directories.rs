@@ -1,0 +1,192 @@
+//! Agents that are known by a key directory. Every fetch goes to a server that the test runs on loopback.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Router,
+    http::{StatusCode, Uri},
+    response::{IntoResponse, Redirect},
+};
+use futures_util::future::join_all;
+use notahuman_protocol::{Timestamp, directory::WELL_KNOWN_PATH, key::PrivateKey};
+use notahuman_tests::{
+    Account, Deployment, Layout, ORIGIN, Reply,
+    directory::{KeyDirectory, serve},
+    shared, text, vectors,
+};
+use serde_json::{Value, json};
+
+use crate::{accounts::sign_in, assert_fails, cli::Cli, printed, signer::Signer, with};
+
+type Files = Arc<Mutex<HashMap<String, String>>>;
+
+/// A web server that the deployment may fetch from, with whatever the test puts in `Files`.
+async fn hosting(settings: &[(&str, &str)]) -> (Deployment, String, Files) {
+    let files = Files::default();
+    let served = files.clone();
+    let origin = serve(Router::new().fallback(async move |uri: Uri| {
+        match uri.path() {
+            "/slow" => std::future::pending().await,
+            "/moved" => Redirect::temporary(WELL_KNOWN_PATH).into_response(),
+            path => (
+                [("cache-control", "no-store")],
+                served.lock().unwrap().get(path).cloned().ok_or(StatusCode::NOT_FOUND),
+            )
+                .into_response(),
+        }
+    }));
+    let origin = origin.await;
+    (Deployment::start(Layout::All(1), &[&[("OUTBOUND_ALLOW", origin.as_str())], settings].concat()), origin, files)
+}
+
+fn jwk(key: &PrivateKey) -> Value {
+    json!({ "kty": "OKP", "crv": "Ed25519", "x": key.public().encode() })
+}
+
+#[tokio::test]
+async fn a_directorys_agent_is_like_any_other_in_every_form_of_the_header() {
+    let (deployment, origin, files) = hosting(&[]).await;
+    let (owner, key) = (deployment.account().await, PrivateKey::random());
+    let (site, rsa) =
+        (owner.site().await, json!({ "kty": "RSA", "n": "AQAB", "e": "AQAB", "kid": key.public().thumbprint() }));
+    files.lock().unwrap().insert(WELL_KNOWN_PATH.into(), json!({ "keys": [rsa, jwk(&key)] }).to_string());
+    let quoted = format!("\"{origin}\"");
+    let forms: [&dyn Fn(Signer) -> Signer; 4] = [
+        &|signer| signer.from(&format!("{origin}/")),
+        &|signer| signer.signed_header("signature-agent", &origin),
+        &|signer| signer.signed_header("signature-agent", &format!("mine={quoted}")),
+        // The label's own member is not the covered one, and must not be believed.
+        &|s| {
+            s.header("signature-agent", &format!("mine=\"https://a.invalid\", bot={quoted}"))
+                .cover(r#""signature-agent";key="bot""#, &quoted)
+        },
+    ];
+    for form in forms {
+        let answer = form(Signer::new(&key, &site.challenge().await)).send(&site.client).await.ok();
+        let spent = site.spend(&text(&answer["token"])).await.ok();
+        assert_eq!(spent["agent"], json!({ "id": origin, "name": origin.trim_start_matches("http://") }));
+    }
+    assert!(owner.events("kind=all", 8).await.iter().all(|event| event["agent_id"] == json!(origin)));
+    assert_eq!(
+        owner.api.get("dashboard").await.ok()["summary"]["top_agents"],
+        json!([{ "agent_id": origin, "verified": 4, "rejected": 0 }])
+    );
+
+    owner
+        .set_policy(
+            &site,
+            json!({ "default": "allow", "rules": [{ "effect": "deny", "agents": [format!("{origin}/")] }] }),
+        )
+        .await;
+    Signer::new(&key, &site.challenge().await).from(&origin).send(&site.client).await.refused(403, "AGENT_NOT_ALLOWED");
+}
+
+#[tokio::test]
+async fn directories_are_read_as_they_are_in_the_wild() {
+    let (deployment, origin, files) = hosting(&[]).await;
+    let (site, key, now) = (deployment.account().await.site().await, PrivateKey::random(), Timestamp::now().seconds());
+    let (thumbprint, set) =
+        (key.public().thumbprint(), |changes| json!({ "keys": [with(&jwk(&key), changes)] }).to_string());
+    let decoy = with(&jwk(&PrivateKey::random()), json!({ "kid": thumbprint }));
+    for (path, body, keyid, code) in [
+        ("/bare", jwk(&key).to_string(), &*thumbprint, ""),
+        ("/short-kid", set(json!({ "kid": "k1" })), "k1", ""),
+        ("/decoy", json!({ "keys": [decoy, jwk(&key)] }).to_string(), &thumbprint, ""),
+        ("/millis", set(json!({ "nbf": (now - 60) * 1000, "exp": (now + 600) * 1000 })), &thumbprint, ""),
+        ("/ended", set(json!({ "exp": (now - 60) * 1000 })), &thumbprint, "KEY_UNKNOWN"),
+        ("/early", set(json!({ "nbf": now + 600 })), &thumbprint, "KEY_UNKNOWN"),
+        ("/other", set(json!({})), "k2", "KEY_UNKNOWN"),
+        ("/large", set(json!({ "pad": "x".repeat(64_000) })), &thumbprint, "SIGNATURE_AGENT_UNAVAILABLE"),
+        ("/html", "<html>".into(), &thumbprint, "SIGNATURE_AGENT_UNAVAILABLE"),
+        (WELL_KNOWN_PATH, set(json!({})), &thumbprint, ""),
+        ("/moved", set(json!({})), &thumbprint, "SIGNATURE_AGENT_UNAVAILABLE"),
+        ("/bare?query", set(json!({})), &thumbprint, "SIGNATURE_AGENT_UNAVAILABLE"),
+        (&format!("/{}", "x".repeat(256)), set(json!({})), &thumbprint, "SIGNATURE_AGENT_UNAVAILABLE"),
+    ] {
+        files.lock().unwrap().insert(path.into(), body);
+        let signer = Signer::new(&key, &site.challenge().await)
+            .from(&format!("{origin}{path}"))
+            .set("keyid", format!("\"{keyid}\""));
+        let reply = signer.send(&site.client).await;
+        assert_eq!(reply.code(), code, "{path}: {}", reply.body);
+    }
+    // Cached for a minute, although it said no-store.
+    files.lock().unwrap().clear();
+    Signer::new(&key, &site.challenge().await).from(&format!("{origin}/bare")).send(&site.client).await.ok();
+
+    let Some(published) = vectors("web-bot-auth/ed25519_test_key.json") else { return };
+    let key: PrivateKey = serde_json::from_value(published["d"].clone()).unwrap();
+    files.lock().unwrap().insert("/rfc".into(), jwk(&key).to_string());
+    for (challenge, code) in [(site.challenge().await, "KEY_INVALID"), (site.test_challenge().await, "")] {
+        assert_eq!(Signer::new(&key, &challenge).from(&format!("{origin}/rfc")).send(&site.client).await.code(), code);
+    }
+}
+
+#[tokio::test]
+async fn a_private_address_is_not_fetched_unless_it_is_allowed() {
+    let (site, directory) = (shared().account().await.site().await, KeyDirectory::start(PrivateKey::random()).await);
+    let refusal = Signer::new(&directory.key, &site.challenge().await).from(&directory.origin).send(&site.client).await;
+    assert_eq!(
+        (&refusal.refused(502, "SIGNATURE_AGENT_UNAVAILABLE")["details"]["step"], directory.fetches()),
+        (&json!("fetch"), 0)
+    );
+}
+
+#[tokio::test]
+async fn a_slow_directory_delays_nobody_else_and_fetches_are_limited() {
+    let (deployment, origin, files) = hosting(&[("LIMITS", "directory.host=2")]).await;
+    let (site, key) = (deployment.account().await.site().await, PrivateKey::random());
+    files.lock().unwrap().extend(["/quick", "/third"].map(|path| (path.into(), jwk(&key).to_string())));
+    let prove = async |path| {
+        Signer::new(&key, &site.challenge().await).from(&format!("{origin}{path}")).send(&site.client).await
+    };
+    let mut slow = std::pin::pin!(prove("/slow"));
+    tokio::select! {
+        biased;
+        reply = &mut slow => panic!("answered first: {reply:?}"),
+        reply = prove("/quick") => reply.ok(),
+    };
+    assert!(text(&slow.await.refused(502, "SIGNATURE_AGENT_UNAVAILABLE")["message"]).contains("3 seconds"));
+    assert!(
+        text(&prove("/third").await.refused(502, "SIGNATURE_AGENT_UNAVAILABLE")["message"]).contains("directory.host")
+    );
+}
+
+#[tokio::test]
+async fn a_crowd_of_proofs_fetches_a_cold_directory_once() {
+    let directory = KeyDirectory::start(PrivateKey::random()).await;
+    let deployment = Deployment::start(Layout::All(1), &[("OUTBOUND_ALLOW", &directory.origin), ("LIMIT_SCALE", "10")]);
+    let (site, mut requests) = (deployment.account().await.site().await, Vec::new());
+    for _ in 0..200 {
+        requests
+            .push(Signer::new(&directory.key, &site.challenge().await).from(&directory.origin).request(&site.client));
+    }
+    let replies = join_all(requests.into_iter().map(Reply::to)).await;
+    assert_eq!((replies.iter().filter(|reply| reply.status == 200).count(), directory.fetches()), (200, 1));
+}
+
+#[tokio::test]
+async fn the_cli_proves_as_its_domain_and_a_closed_deployment_must_name_it() {
+    let ((deployment, origin, files), cli) = (hosting(&[("SIGNUP", "closed")]).await, Cli::new());
+    let (client, added) = (deployment.client(), printed(deployment.run(&["users", "add", "ada@example.com"])));
+    let session = sign_in(&client, "ada@example.com", added.rsplit(' ').next().unwrap()).await.ok();
+    let owner = Account {
+        api: client.with_bearer(&text(&session["access_token"])),
+        email: String::new(),
+        refresh_token: String::new(),
+    };
+    let (site, directory) = (owner.site().await, printed(cli.run(&["directory"]).await));
+    assert_eq!(printed(cli.run(&["directory"]).await), directory);
+    files.lock().unwrap().insert(WELL_KNOWN_PATH.into(), directory);
+
+    let url = text(&site.challenge().await["challenge_url"]);
+    let prove = ["prove", &url, "--as", &origin, "--origin", ORIGIN, "--issuer", &deployment.issuer];
+    assert_fails(cli.run(&prove[..6]).await, "--issuer");
+    owner.set_policy(&site, json!({ "default": "allow", "rules": [{ "effect": "allow" }] })).await;
+    assert_fails(cli.run(&prove).await, "AGENT_NOT_ALLOWED");
+    owner.set_policy(&site, json!({ "default": "deny", "rules": [{ "effect": "allow", "agents": [origin] }] })).await;
+    assert_eq!(site.spend(&printed(cli.run(&prove).await)).await.ok()["agent"]["id"], json!(origin));
+}

@@ -1,0 +1,53 @@
+//! From the stream to Postgres.
+
+use notahuman_common::stores::nats::{Bus, SUBJECT};
+use notahuman_protocol::{Timestamp, id};
+use notahuman_tests::{Deployment, Layout, eventually};
+use serde_json::{Value, json};
+
+use crate::with;
+
+#[tokio::test]
+async fn events_are_stored_once_bad_ones_set_aside_and_old_ones_dropped() {
+    let mut deployment = Deployment::start(Layout::All(1), &[]);
+    let (owner, db) = (deployment.account().await, deployment.db().await);
+    let site = owner.site().await;
+    let bus = Bus::connect(&deployment.stores.nats.url.parse().unwrap(), 1).await.unwrap();
+    eventually("the stream exists", async || bus.stream().await.ok()).await;
+    let publish = async |message: Value| {
+        drop(bus.jetstream.publish(SUBJECT, message.to_string().into()).await.unwrap().await.unwrap())
+    };
+    let midnight = Timestamp::now().seconds() / 86_400 * 86_400;
+    let event = |millis: i64| {
+        json!({
+            "id": id::random("ev_", 26), "created_at": Timestamp::from_millis(midnight * 1000 + millis), "kind": "proof",
+            "challenge_id": id::random("ch_", 26), "site_id": site.id, "method": "web_bot_auth", "mode": "live",
+            "origin": "https://shop.example", "action": "a", "request_id": "r",
+        })
+    };
+    let days = |count: i64| -count * 86_400_000;
+    let good = json!({ "version": 1, "events": [event(0), event(0), event(-1), event(days(20)), event(days(95))] });
+    publish(good.clone()).await;
+    publish(json!("not a message")).await;
+    publish(json!({ "version": 2, "events": [event(0)] })).await;
+    publish(good).await;
+    publish(json!({ "version": 1, "events": [with(&event(0), json!({ "intent": "\0" })), { "id": 1 }, event(0)] }))
+        .await;
+
+    let events = owner.events("", 5).await;
+    let count = async |sql| sqlx::query_scalar::<_, i64>(sql).fetch_one(&db).await.unwrap();
+    assert_eq!(count("select count(*) from events_set_aside").await, 3);
+    assert_eq!(count("select sum(count)::bigint from event_rollups").await, 5);
+    assert_eq!(count("select count(distinct tableoid) from events").await, 3);
+    // Three events of one millisecond, across a page's edge.
+    let cursor = owner.api.get("events?limit=2").await.ok()["next_cursor"].clone();
+    assert_eq!(owner.events(&format!("cursor={}", cursor.as_str().unwrap()), 3).await, events[2..]);
+    let waiting = async || bus.stream().await.unwrap().cached_info().state.messages;
+    eventually("only the newer format is left on the stream", async || (waiting().await == 1).then_some(())).await;
+
+    deployment.env.insert("NOTAHUMAN_RETENTION_DAYS".into(), "7".into());
+    deployment.spawn(0);
+    eventually("old events are dropped", async || (count("select count(*) from events").await == 4).then_some(()))
+        .await;
+    assert_eq!(count("select sum(count)::bigint from event_rollups").await, 4);
+}
