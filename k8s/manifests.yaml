@@ -240,6 +240,8 @@ data:
     fi
     # The kubelet may have opened it to the group, which Postgres refuses.
     chmod 700 "$PGDATA"
+    # After a kill, this names process 1, which in the new container is this script, and Postgres would never start again.
+    rm -f "$PGDATA/postmaster.pid"
     # At every start, so that the Secret is the truth even if it was lost or changed.
     printf '%s\n' "alter role notahuman password '$PASSWORD'" | sql "$PGDATA"
     exec postgres -c listen_addresses='*' "$@"
@@ -1182,7 +1184,7 @@ spec:
         app.kubernetes.io/instance: "notahuman"
         app.kubernetes.io/component: postgres
       annotations:
-        checksum/config: 65ad6f28646c947127422eea073ee98a2badcd959188d37be98d147e4c814398
+        checksum/config: 7504395b706687527b9c1477fe9802022fe37c1d4593de35f3eeff18960e2fa0
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

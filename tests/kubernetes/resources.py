@@ -1,6 +1,7 @@
 """Site and Agent resources, as an application's team uses them."""
 
 import json
+import time
 
 from cluster import HOST, IMAGE, INGRESS_IP, eventually
 from users import ORIGIN, call, ok
@@ -18,6 +19,11 @@ def wait_for(apps, resource, reason):
 
 def change(apps, resource, spec):
     apps.kubectl("patch", resource, "--type=merge", "--patch", json.dumps({"spec": spec}))
+
+
+def nudge(apps, resource):
+    """Makes the controller look now, and not within a minute."""
+    apps.kubectl("annotate", resource, "--overwrite", f"nudged={time.time()}")
 
 
 def prove_in_a_pod(apps, secret):
@@ -86,6 +92,37 @@ def deleting_the_secret_replaces_the_key(apps):
     eventually("the Secret is back", lambda: apps.secret("nova"))
     assert_refused(apps, "copy", "KEY_REVOKED")
     assert prove_in_a_pod(apps, "nova")[0]
+
+
+def a_leaked_site_secret_is_replaced(apps, owner):
+    leaked, path = apps.secret("shop"), f"sites/{wait_for(apps, 'site/shop', 'Registered')['id']}"
+    owner.ok("PATCH", path, {"name": "Edited"})
+    owner.ok("POST", f"{path}/secret", {"keep_old_for": 0})
+    nudge(apps, "site/shop")
+    eventually("the Secret has a new secret", lambda: apps.secret("shop") != leaked)
+    for entries, status in [(leaked, 401), (apps.secret("shop"), 201)]:
+        body = {"site_key": entries["NOTAHUMAN_SITE_KEY"], "secret": entries["NOTAHUMAN_SECRET"]}
+        assert call("POST", "challenges", body).status_code == status
+    assert owner.ok("GET", path)["site"]["name"] == "Example shop"
+
+
+def what_the_owner_ends_stays_ended(apps, owner):
+    apps.kubectl("apply", "--filename=k8s/examples/resources.yaml")
+    site, agent = (wait_for(apps, resource, "Registered")["id"] for resource in ["site/shop", "agent/nova"])
+    (key,) = owner.ok("GET", f"agents/{agent}")["keys"]
+    for method, path, resource, reason in [
+        ("POST", f"sites/{site}/disable", "site/shop", "SiteDisabled"),
+        ("POST", f"sites/{site}/enable", "site/shop", "Registered"),
+        ("DELETE", f"sites/{site}", "site/shop", "NotFound"),
+        ("POST", f"agents/{agent}/keys/{key['id']}/revoke", "agent/nova", "KeyRevoked"),
+        ("POST", f"agents/{agent}/disable", "agent/nova", "AgentDisabled"),
+        ("POST", f"agents/{agent}/revoke", "agent/nova", "AgentRevoked"),
+    ]:
+        owner.ok(method, path)
+        nudge(apps, resource)
+        wait_for(apps, resource, reason)
+    apps.kubectl("delete", "site/shop", "agent/nova", "--timeout=300s")
+    assert (owner.ok("GET", "sites")["sites"], owner.ok("GET", "agents")["agents"]) == ([], [])
 
 
 def deleting_a_resource_revokes_it(apps):

@@ -90,7 +90,13 @@ def rotate_keys_under_traffic(shop):
 def lose_postgres_and_nats_under_traffic(shop):
     before = uids("postgres", "nats")
     with Traffic(shop) as traffic:
-        HOME.kubectl("delete", "pods", "notahuman-postgres-0", "notahuman-nats-0")
+        # With its checkpointer stopped, Postgres cannot shut down, so it is killed and has to recover.
+        in_postgres = ["exec", "notahuman-postgres-0", "--"]
+        query = "select pid from pg_stat_activity where backend_type = 'checkpointer'"
+        checkpointer = int(HOME.kubectl(*in_postgres, "psql", "--username=postgres", "-Atc", query))
+        HOME.kubectl(*in_postgres, "sh", "-c", f"kill -STOP {checkpointer}")
+        HOME.kubectl("delete", "pods", "notahuman-postgres-0", "notahuman-nats-0", "--grace-period=1")
+        eventually("Postgres has recovered", lambda: call("GET", "events", headers=shop.owner.headers).ok)
         # They come back in seconds, so they are also kept away for a while.
         stores = ["statefulset/notahuman-postgres", "statefulset/notahuman-nats"]
         HOME.kubectl("scale", *stores, "--replicas=0")
@@ -105,10 +111,13 @@ def lose_postgres_and_nats_under_traffic(shop):
 
 
 def use_resources(_shop):
-    resources.a_pod_verifies_with_the_mounted_secret(APPS, Owner(ACCOUNT))
+    owner = Owner(ACCOUNT)
+    resources.a_pod_verifies_with_the_mounted_secret(APPS, owner)
     resources.a_change_applies_and_a_wrong_one_is_explained(APPS)
     resources.deleting_the_secret_replaces_the_key(APPS)
+    resources.a_leaked_site_secret_is_replaced(APPS, owner)
     resources.deleting_a_resource_revokes_it(APPS)
+    resources.what_the_owner_ends_stays_ended(APPS, owner)
     controller = f"--as=system:serviceaccount:{HOME.name}:notahuman-controller"
     for verb, what in [("get", "secrets"), ("list", "agents")]:
         assert HOME.kubectl("auth", "can-i", verb, what, controller, check=False).strip() == "no"

@@ -15,6 +15,8 @@ if [ ! -d "$PGDATA" ]; then
 fi
 # The kubelet may have opened it to the group, which Postgres refuses.
 chmod 700 "$PGDATA"
+# After a kill, this names process 1, which in the new container is this script, and Postgres would never start again.
+rm -f "$PGDATA/postmaster.pid"
 # At every start, so that the Secret is the truth even if it was lost or changed.
 printf '%s\n' "alter role notahuman password '$PASSWORD'" | sql "$PGDATA"
 exec postgres -c listen_addresses='*' "$@"
