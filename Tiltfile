@@ -11,7 +11,7 @@ STORES = ['postgres', 'redis', 'nats']
 custom_build(
     IMAGE,
     'scripts/image "$EXPECTED_REF"',
-    deps=['Cargo.toml', 'Cargo.lock', 'Dockerfile', 'services', 'shared', 'clients/cli', 'migrations'],
+    deps=['Cargo.toml', 'Cargo.lock', 'Dockerfile', 'services', 'shared', 'clients/cli', 'migrations', 'proto-json'],
     ignore=['**/node_modules'],
     skips_local_docker=True,
     disable_push=True,
