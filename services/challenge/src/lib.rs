@@ -1,11 +1,13 @@
 //! The challenge service: sites create challenges here, and agents and widgets read them.
 
 mod create;
+mod pages;
 mod read;
 mod waiters;
 
 use std::sync::Arc;
 
+use axum::routing::get;
 use notahuman_common::{Core, service_state};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -27,5 +29,10 @@ impl Challenges {
 }
 
 pub fn routes() -> OpenApiRouter<Arc<Challenges>> {
-    OpenApiRouter::new().routes(routes!(create::create)).routes(routes!(read::read)).routes(routes!(read::follow_link))
+    OpenApiRouter::new()
+        .routes(routes!(create::create))
+        .routes(routes!(read::read))
+        .routes(routes!(read::follow_link))
+        .route("/widget.js", get(pages::widget))
+        .route("/llms.txt", get(pages::instructions))
 }

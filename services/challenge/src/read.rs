@@ -3,6 +3,7 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     Json,
     extract::State,
+    http::header,
     response::{AppendHeaders, IntoResponse, Response},
 };
 use notahuman_common::{
@@ -21,7 +22,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::IntoParams;
 
-use crate::Challenges;
+use crate::{Challenges, pages};
 
 const MAX_WAIT: f64 = 25.0;
 
@@ -62,11 +63,16 @@ pub async fn read(
     params(("challenge_id" = String, Path), Patience),
     responses((status = 200, description = "The challenge.", body = Challenge)),
 )]
-pub async fn follow_link(state: State<Arc<Challenges>>, id: Param<String>, call: Call) -> Result<Response> {
-    let challenge = read(state, id, call).await?;
-    let invitation =
-        (challenge.status == Status::Pending).then(|| ("accept-signature", accept_signature(&challenge.nonce)));
-    Ok((AppendHeaders(invitation), challenge).into_response())
+pub async fn follow_link(state: State<Arc<Challenges>>, id: Param<String>, call: Call) -> Response {
+    let found = read(state, id, call.clone()).await.map(|Json(challenge)| challenge);
+    let pending = found.as_ref().ok().filter(|challenge| challenge.status == Status::Pending);
+    let invitation = pending.map(|challenge| ("accept-signature", accept_signature(&challenge.nonce)));
+    let body = if notahuman_web::accepts(&call, header::ACCEPT, "text/html") {
+        pages::challenge(&found)
+    } else {
+        found.map(Json).into_response()
+    };
+    (AppendHeaders(invitation), [(header::VARY, "accept")], body).into_response()
 }
 
 /// The record once it has left `PENDING`, or as it is after `wait`.
