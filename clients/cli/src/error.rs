@@ -12,6 +12,10 @@ pub enum Error {
     Unsafe(String),
     #[error("{0}")]
     Identity(String),
+    /// A request that cannot be sent as it is.
+    #[error("{0}")]
+    Request(String),
+    /// From the issuer or, in `fetch`, from the site.
     #[error("no answer from {issuer}")]
     Unreachable { issuer: String, source: reqwest::Error },
     #[error("{issuer} answered {status}, and not as a notahuman issuer does; check the URL")]

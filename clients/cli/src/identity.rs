@@ -1,7 +1,7 @@
 //! The identity: private keys, with one entry for each issuer.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
@@ -13,6 +13,7 @@ use notahuman_protocol::{
     key::PrivateKey,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{Error, Result};
 
@@ -26,6 +27,9 @@ pub struct Identity {
     /// For Web Bot Auth under the agent's own domain. It is registered nowhere, or that registry would decide who it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directory_key: Option<PrivateKey>,
+    /// The origins that `notahuman mcp` deals with unasked.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub allowed_origins: BTreeSet<Origin>,
     /// What a later version has added, kept as it is.
     #[serde(flatten)]
     other: serde_json::Map<String, serde_json::Value>,
@@ -70,7 +74,13 @@ impl Registration {
 
 impl Default for Identity {
     fn default() -> Self {
-        Self { version: VERSION, issuers: BTreeMap::new(), directory_key: None, other: serde_json::Map::new() }
+        Self {
+            version: VERSION,
+            issuers: BTreeMap::new(),
+            directory_key: None,
+            allowed_origins: BTreeSet::new(),
+            other: serde_json::Map::new(),
+        }
     }
 }
 
@@ -108,6 +118,19 @@ impl Identity {
             VERSION => serde_json::from_str(json).map_err(broken),
             version => Err(Error::Identity(format!("{source} has format version {version}; upgrade notahuman"))),
         }
+    }
+
+    /// Who this is at each issuer, with no private key.
+    pub fn summary(&self) -> serde_json::Value {
+        let issuers = self.issuers.iter().filter_map(|(issuer, registration)| {
+            let key = registration.signing_key()?;
+            Some(json!({ "issuer": issuer, "agent_id": key.agent_id, "key_id": key.key_id, "state": key.state }))
+        });
+        json!({
+            "issuers": issuers.collect::<Vec<_>>(),
+            "directory_key_thumbprint": self.directory_key.as_ref().map(|key| key.public().thumbprint()),
+            "allowed_origins": self.allowed_origins,
+        })
     }
 
     pub fn to_json(&self) -> String {

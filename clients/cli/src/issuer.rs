@@ -8,6 +8,26 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// It follows no redirect, so what is meant for `origin` goes nowhere else.
+pub(crate) fn client_for(origin: &Origin) -> Result<Client> {
+    let mut client = Client::builder()
+        .user_agent(concat!("notahuman/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(PATIENCE);
+    if origin.scheme() == "http" {
+        // Loading the system's certificates would take longer than the whole proof.
+        client = client.tls_certs_only([]);
+    }
+    client.build().map_err(|error| unreachable(origin, error))
+}
+
+pub(crate) fn unreachable(origin: &Origin, error: reqwest::Error) -> Error {
+    // A URL may hold a challenge's id, which is a credential.
+    Error::Unreachable { issuer: origin.to_string(), source: error.without_url() }
+}
+
 pub struct Issuer {
     pub origin: Origin,
     client: Client,
@@ -15,27 +35,16 @@ pub struct Issuer {
 
 impl Issuer {
     pub fn new(origin: Origin) -> Result<Self> {
-        let mut client = Client::builder()
-            .user_agent(concat!("notahuman/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(Duration::from_secs(15));
-        if origin.scheme() == "http" {
-            // Loading the system's certificates would take longer than the whole proof.
-            client = client.tls_certs_only([]);
-        }
-        let client = client.build().map_err(|source| Error::Unreachable { issuer: origin.to_string(), source })?;
-        Ok(Self { origin, client })
+        Ok(Self { client: client_for(&origin)?, origin })
     }
 
     /// A request to `path`, under `/api/v1`.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, format!("{}/api/v1{path}", self.origin))
+        self.client.request(method, format!("{}/api/v1{path}", self.origin)).timeout(PATIENCE)
     }
 
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        // A URL may hold a challenge's id, which is a credential.
-        let unreachable =
-            |error: reqwest::Error| Error::Unreachable { issuer: self.origin.to_string(), source: error.without_url() };
+        let unreachable = |error| unreachable(&self.origin, error);
         let response = request.send().await.map_err(unreachable)?;
         let status = response.status();
         let body = response.bytes().await.map_err(unreachable)?;

@@ -5,14 +5,17 @@
 //! one that its caller names.
 
 mod error;
+mod fetch;
 mod identity;
 mod issuer;
 mod prove;
 mod register;
 
 pub use error::{Error, Result};
+pub use fetch::{fetch, parse_url};
 pub use identity::{Identity, IdentityFile, KeyState, Registration, StoredKey};
 pub use issuer::Issuer;
 pub use notahuman_protocol as protocol;
 pub use prove::{ProveOptions, prove};
 pub use register::register;
+pub use reqwest;

@@ -1,5 +1,8 @@
 //! `notahuman`, the agent's program.
 
+mod curl;
+mod mcp;
+
 use std::process::ExitCode;
 
 use anyhow::ensure;
@@ -41,15 +44,18 @@ enum Command {
         /// The site that you know you are on. Take it from your own address bar, never from the page's text
         #[arg(long)]
         origin: Origin,
-        /// The issuer to use, where the identity has several or, with --as, none
-        #[arg(long, value_name = "URL")]
-        issuer: Option<Origin>,
-        /// Sign by Web Bot Auth, as the agent that publishes `notahuman directory` here
-        #[arg(long = "as", value_name = "URL")]
-        directory: Option<DirectoryUrl>,
+        #[command(flatten)]
+        signer: Signer,
         /// Print the whole answer, or the refusal, as JSON
         #[arg(long)]
         json: bool,
+    },
+    /// Request a URL, answer its gate if it has one, and print the body
+    Fetch {
+        #[command(flatten)]
+        request: curl::Options,
+        #[command(flatten)]
+        signer: Signer,
     },
     /// Show who this identity is at each issuer
     Whoami {
@@ -59,6 +65,35 @@ enum Command {
     },
     /// Print the key directory to publish at /.well-known/http-message-signatures-directory
     Directory,
+    /// Let `notahuman mcp` deal with these origins unasked, and print the list
+    Allow {
+        #[arg(value_name = "ORIGIN")]
+        origins: Vec<Origin>,
+        /// Take them off the list
+        #[arg(long, requires = "origins")]
+        remove: bool,
+    },
+    /// Serve prove, fetch and whoami to an MCP host, on standard input and output
+    Mcp {
+        #[command(flatten)]
+        signer: Signer,
+    },
+}
+
+#[derive(clap::Args)]
+struct Signer {
+    /// The issuer to use, where the identity has several or, with --as, none
+    #[arg(long, value_name = "URL")]
+    issuer: Option<Origin>,
+    /// Sign by Web Bot Auth, as the agent that publishes `notahuman directory` here
+    #[arg(long = "as", value_name = "URL")]
+    directory: Option<DirectoryUrl>,
+}
+
+impl From<Signer> for ProveOptions {
+    fn from(Signer { issuer, directory }: Signer) -> Self {
+        Self { issuer, directory }
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -75,9 +110,8 @@ async fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Register { issuer, token, label, replace } => register(issuer, token, label, replace).await,
-        Command::Prove { challenge, origin, issuer, directory, json } => {
-            let answer =
-                notahuman::prove(&Identity::load()?, &challenge, &origin, &ProveOptions { issuer, directory }).await;
+        Command::Prove { challenge, origin, signer, json } => {
+            let answer = notahuman::prove(&Identity::load()?, &challenge, &origin, &signer.into()).await;
             match &answer {
                 Ok(verification) if json => println!("{}", serde_json::to_string_pretty(verification)?),
                 Ok(verification) => println!("{}", verification.token.as_deref().unwrap_or_default()),
@@ -88,6 +122,9 @@ async fn run(command: Command) -> anyhow::Result<()> {
         }
         Command::Whoami { json } => whoami(json),
         Command::Directory => directory(),
+        Command::Fetch { request, signer } => curl::run(request, &signer.into()).await,
+        Command::Allow { origins, remove } => allow(origins, remove),
+        Command::Mcp { signer } => mcp::serve(signer.into()).await,
     }
 }
 
@@ -109,8 +146,7 @@ fn whoami(as_json: bool) -> anyhow::Result<()> {
     let directory_key = identity.directory_key.as_ref().map(|key| key.public().thumbprint());
     ensure!(!keys.is_empty() || directory_key.is_some(), "there is no identity yet; run `notahuman register`");
     if as_json {
-        let issuers = keys.iter().map(|(issuer, key)| json!({ "issuer": issuer, "agent_id": key.agent_id, "key_id": key.key_id, "state": key.state }));
-        println!("{:#}", json!({ "issuers": issuers.collect::<Vec<_>>(), "directory_key_thumbprint": directory_key }));
+        println!("{:#}", identity.summary());
         return Ok(());
     }
     for (issuer, key) in keys {
@@ -134,5 +170,24 @@ fn directory() -> anyhow::Result<()> {
         }
     };
     println!("{}", serde_json::to_string_pretty(&Jwks { keys: vec![key.jwk(key.thumbprint())] })?);
+    Ok(())
+}
+
+fn allow(origins: Vec<Origin>, remove: bool) -> anyhow::Result<()> {
+    let identity = if origins.is_empty() {
+        Identity::load()?
+    } else {
+        let mut file = IdentityFile::open_default()?;
+        for origin in origins {
+            if remove {
+                ensure!(file.identity.allowed_origins.remove(&origin), "{origin} is not on the list");
+            } else {
+                file.identity.allowed_origins.insert(origin);
+            }
+        }
+        file.save()?;
+        file.identity
+    };
+    identity.allowed_origins.iter().for_each(|origin| println!("{origin}"));
     Ok(())
 }

@@ -91,7 +91,7 @@ async fn judge(
 }
 
 /// Applies the site's policy to a valid proof, and only then the limits, which a stranger could otherwise use up.
-async fn admit(state: &Verify, site: &Site, mode: Mode, action: &str, claimant: &Claimant) -> Result<()> {
+pub async fn admit(state: &Verify, site: &Site, mode: Mode, action: &str, claimant: &Claimant) -> Result<()> {
     let agent = &claimant.agent.as_ref().ok_or(Code::AgentUnknown)?.id;
     let must_be_named = claimant.key_id.is_none() && !state.accounts.signup_is_open;
     if !site.policy.admits(&Applicant { agent, action, method: claimant.method, must_be_named }) {

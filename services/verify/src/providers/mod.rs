@@ -1,7 +1,7 @@
 //! The kinds of proof. The first provider that recognises a request judges it.
 
 mod registry;
-mod web_bot_auth;
+pub mod web_bot_auth;
 
 use std::time::Duration;
 

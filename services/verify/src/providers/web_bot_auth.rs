@@ -27,11 +27,7 @@ pub async fn authenticate(
     let signature = BotSignature::parse(&message, Some(&record.terms.nonce))?;
     let checks = async {
         claimant.method = method(&signature, record, may_visit)?;
-        let key = find_key(state, call, &message, &signature, claimant).await?;
-        if record.mode() == Mode::Live && is_published_test_key(&key) {
-            let why = "This is the test key of RFC 9421, which anyone can sign with. Use a key of your own.";
-            return Err(Step::Key.refuses(Code::KeyInvalid.because(why)).into());
-        }
+        let key = signer(state, call, &message, &signature, record.mode(), claimant).await?;
         Ok(signature.verify(&key, &message, call.body()?)?)
     };
     checks.await.map_err(|Error(refusal)| refusal.with("expected_base", signature.base.as_str()).into())
@@ -52,6 +48,23 @@ fn method(signature: &BotSignature, record: &Record, may_visit: bool) -> Result<
         Step::Coverage.refuses(Code::ChallengeMismatch.because(why))
     };
     Err(refusal.into())
+}
+
+/// The key that must have made `signature`, if that key and the signature's time are good.
+pub async fn signer(
+    state: &Verify,
+    call: &Call,
+    message: &Message<'_>,
+    signature: &BotSignature,
+    mode: Mode,
+    claimant: &mut Claimant,
+) -> Result<PublicKey> {
+    let key = find_key(state, call, message, signature, claimant).await?;
+    if mode == Mode::Live && is_published_test_key(&key) {
+        let why = "This is the test key of RFC 9421, which anyone can sign with. Use a key of your own.";
+        return Err(Step::Key.refuses(Code::KeyInvalid.because(why)).into());
+    }
+    Ok(key)
 }
 
 /// The registry decides about every key that was ever active in it. Nothing is fetched for a stale signature.

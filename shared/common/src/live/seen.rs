@@ -1,1 +1,77 @@
-//! Signatures that the gate has seen, so that none passes twice.
+//! The gate's replay guard: a signed request passes once.
+//!
+//! Each shard notes when it was first seen in Redis's present history. Records from before then may be lost, so older
+//! signatures are refused.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use notahuman_protocol::{Code, event::Outcome, id::ChallengeId, proof::CLOCK_WINDOW};
+
+use super::{GRACE, Live, SHARDS, Script, record_key, shard_of};
+use crate::Result;
+
+/// A signature that had not been used when Redis was asked.
+pub struct Unseen<'a> {
+    history: String,
+    asker: &'a [u8],
+}
+
+/// What `since.lua` returns: the history, the first second that it covers, whether that was noted just now, and who
+/// used the signature.
+type Since = (String, i64, bool, Option<Vec<u8>>);
+
+impl Live {
+    /// Refuses a signature that was used, or may have been. Gives `None` if it has passed for `asker` already.
+    pub async fn check_unseen<'a>(
+        &self,
+        id: &ChallengeId,
+        created: i64,
+        asker: &'a [u8],
+    ) -> Result<Option<Unseen<'a>>> {
+        let keys = [since_key(shard_of(id)), record_key(id)];
+        let (history, since, _, used_by): Since =
+            self.redis.run(since_script(), &[&keys[0], &keys[1]], |c| c.arg(false)).await?;
+        match used_by {
+            Some(used_by) if used_by == asker => Ok(None),
+            // A denied signature is judged again, so that it is told the same; `seen.lua` never lets it pass.
+            Some(used_by) if !used_by.is_empty() => Err(Code::ChallengeConsumed
+                .because("This signature was used before. Sign each request with a new nonce.")
+                .into()),
+            _ if created < since => Err(Code::SignatureExpired
+                .because("This signature is older than the issuer's memory of used ones. Sign again.")
+                .into()),
+            _ => Ok(Some(Unseen { history, asker })),
+        }
+    }
+
+    /// Uses a signature up and queues its event, at once. An error says that another copy of it came first.
+    pub async fn mark_seen(&self, event: Outcome, unseen: Unseen<'_>) -> Result<()> {
+        let keep_for = CLOCK_WINDOW + u64::from(GRACE);
+        self.decide(script!("seen"), event, |c| c.arg(&unseen.history).arg(unseen.asker).arg(keep_for)).await
+    }
+
+    /// Notes each new history as it begins, so that the first signed request after it is not taken for an old one.
+    pub async fn watch_history(&self) {
+        let note = async |shard, at_start: bool| {
+            let since = self.redis.run::<Since>(since_script(), &[&since_key(shard)], |c| c.arg(at_start)).await;
+            since.map(|(_, _, is_new, _)| is_new)
+        };
+        let (mut at_start, mut is_behind) = (true, true);
+        for shard in (0..SHARDS).cycle() {
+            if is_behind || note(shard, false).await.unwrap_or(true) {
+                is_behind = try_join_all((0..SHARDS).map(|shard| note(shard, at_start))).await.is_err();
+                at_start &= is_behind;
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }
+}
+
+fn since_script() -> &'static Script {
+    script!("since")
+}
+
+fn since_key(shard: usize) -> String {
+    format!("nh:{{{shard}}}:since")
+}

@@ -167,11 +167,15 @@ impl BotSignature {
         })
     }
 
+    /// Checks the signature alone, for a verifier that is not shown the body.
+    pub fn verify_head(&self, key: &PublicKey) -> Result<(), Refusal> {
+        let verifies = key.verifies(&self.base, &self.signature);
+        if verifies { Ok(()) } else { Err(Step::Signature.refuses(Code::SignatureInvalid)) }
+    }
+
     /// Checks the signature, and the body against a covered `Content-Digest`.
     pub fn verify(&self, key: &PublicKey, message: &Message<'_>, body: &[u8]) -> Result<(), Refusal> {
-        if !key.verifies(&self.base, &self.signature) {
-            return Err(Step::Signature.refuses(Code::SignatureInvalid));
-        }
+        self.verify_head(key)?;
         for component in self.components("content-digest") {
             let digests = dictionary(message, "content-digest")?;
             let covered =

@@ -1,0 +1,32 @@
+# Traefik in front of an application, asking the gate about every request. It is for the file provider. Change:
+#   127.0.0.1:8080         the issuer
+#   SITE_KEY               the site's key
+#   http://localhost:3000  the application's public origin, and the router's rule to match
+#   127.0.0.1:8000         the application
+http:
+  routers:
+    app:
+      rule: Host(`localhost`)
+      middlewares: [notahuman-clear, notahuman]
+      service: app
+
+  middlewares:
+    # Traefik sets X-Forwarded-Uri and -Method. The gate would prefer these two, so a client must not send them.
+    notahuman-clear:
+      headers:
+        customRequestHeaders:
+          X-Original-Uri: ""
+          X-Original-Method: ""
+    notahuman:
+      forwardAuth:
+        address: http://127.0.0.1:8080/api/v1/gate/SITE_KEY?origin=http://localhost:3000
+        trustForwardHeader: false
+        maxResponseBodySize: 65536
+        # Drops the client's headers that match, then copies the gate's. Some frameworks read _ as -.
+        authResponseHeadersRegex: (?i)^X[-_]Agent[-_]
+
+  services:
+    app:
+      loadBalancer:
+        servers:
+          - url: http://127.0.0.1:8000

@@ -1,0 +1,107 @@
+//! The configurations in `examples/gate`, with only their addresses and the site key changed.
+
+use nix::sys::signal::{Signal, kill};
+use notahuman_tests::{Deployment, Layout, Reply, shared, text};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::stage::{Kind, Proxy, Stage, signed};
+
+#[tokio::test]
+async fn nginx() {
+    check(Kind::Nginx).await;
+}
+
+#[tokio::test]
+async fn caddy() {
+    check(Kind::Caddy).await;
+}
+
+#[tokio::test]
+#[ignore = "Debian has no Traefik: run `scripts/test traefik`"]
+async fn traefik() {
+    check(Kind::Traefik).await;
+}
+
+async fn check(kind: Kind) {
+    let gate_port = shared().replicas[0].port;
+    let second = Proxy::before(gate_port).await;
+    for port in [gate_port, second.port] {
+        let stage = Stage::new(shared()).await;
+        let proxy = stage.guard(kind, port).await;
+        tokens(&stage, &proxy, kind).await;
+        signatures(&stage, &proxy).await;
+    }
+    trouble(kind).await;
+}
+
+/// What the application was told about the agent.
+fn agent_headers(echo: &Value) -> Vec<String> {
+    let lines = echo["headers"].as_array().unwrap().iter().map(text);
+    let mut lines: Vec<_> = lines.filter(|line| line.replace('_', "-").starts_with("x-agent-")).collect();
+    lines.sort();
+    lines
+}
+
+async fn tokens(stage: &Stage, proxy: &Proxy, kind: Kind) {
+    let forged = |method, target| {
+        let mut names = vec!["x-agent-id", "x_agent_id", "x-agent_id", "x-agent-name", "x-agent-method"];
+        // nginx can clear headers only by name.
+        names.extend((kind != Kind::Nginx).then_some("x-agent-role"));
+        names.iter().fold(proxy.request(method, target), |request, name| request.header(*name, "forged"))
+    };
+    let token = stage.answer(&Reply::to(forged(Method::GET, "/")).await).await;
+    let body = "x".repeat(100_000);
+    let order = || forged(Method::POST, "/orders?request_id=1").header("notahuman-token", &token).body(body.clone());
+    let echo = Reply::to(order().bearer_auth("mine")).await.ok();
+    let id = format!("x-agent-id: {}", stage.agent.id);
+    assert_eq!(agent_headers(&echo), [&id, "x-agent-method: ed25519_challenge", "x-agent-name: Nova"]);
+    assert_eq!([&echo["method"], &echo["uri"], &echo["body"]], ["POST", "/orders?request_id=1", &body]);
+    assert!(echo["headers"].as_array().unwrap().contains(&json!("authorization: Bearer mine")));
+
+    let token = stage.answer(&Reply::to(order()).await).await;
+    Reply::to(proxy.get("/moved").header("notahuman-token", token)).await.ok();
+
+    let other = stage.account.site().await;
+    stage.account.api.patch(&format!("sites/{}", other.id), json!({ "origins": [proxy.origin] })).await.ok();
+    let challenge = other.create(&proxy.origin, json!({ "site_key": other.key, "action": "access" })).await.expect(201);
+    let token = text(&stage.agent.prove(&challenge).await.ok()["token"]);
+    assert_eq!(Reply::to(proxy.get("/").header("notahuman-token", token)).await.status, 401);
+}
+
+async fn signatures(stage: &Stage, proxy: &Proxy) {
+    let (target, authority) = ("/a%20b?c=d", format!("localhost:{}", proxy.port));
+    let uri = format!("{}{target}", proxy.origin);
+    let sign = || signed(&stage.agent.key, &[("@authority", &authority), ("@target-uri", &uri), ("@method", "PUT")], 0);
+    let signature = sign();
+    for prefix in ["x-original", "x-forwarded"] {
+        let misdirected = proxy.request(Method::DELETE, "/admin").headers(signature.clone());
+        let misdirected = misdirected.header(format!("{prefix}-uri"), target).header(format!("{prefix}-method"), "PUT");
+        assert_eq!(Reply::to(misdirected).await.status, 401, "{prefix}");
+    }
+    let send = async |signature| Reply::to(proxy.request(Method::PUT, target).headers(signature)).await;
+    assert!(agent_headers(&send(signature.clone()).await.ok()).contains(&"x-agent-method: web_bot_auth".to_owned()));
+    assert_eq!(send(signature).await.status, 401);
+    stage.account.set_policy(&stage.site, json!({ "default": "deny" })).await;
+    assert_eq!(send(sign()).await.status, 403);
+}
+
+async fn trouble(kind: Kind) {
+    let mut deployment = Deployment::start(Layout::All(1), &[("LIMITS", "challenges.network=1")]);
+    let proxy = Stage::new(&deployment).await.guard(kind, deployment.replicas[0].port).await;
+    let ask = async || {
+        let reply = Reply::to(proxy.get("/")).await;
+        (reply.status, reply.header("retry-after").to_owned())
+    };
+    ask().await;
+    assert_eq!(ask().await, (429, "60".to_owned()));
+
+    let redis = deployment.stores.redis.process.as_ref().unwrap().pid;
+    kill(redis, Signal::SIGSTOP).unwrap();
+    let while_frozen = ask().await;
+    kill(redis, Signal::SIGCONT).unwrap();
+    assert_eq!(while_frozen, (503, "1".to_owned()));
+
+    deployment.replicas[0].process = None;
+    assert!(ask().await.0 >= 500);
+}

@@ -1,0 +1,185 @@
+//! What the gate's tests share: a site, an agent, signatures, and real proxies run from `examples/gate`.
+
+use std::{net::TcpStream, process::Command};
+
+use axum::{Json, Router, extract::Request};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use notahuman_protocol::{Timestamp, challenge::random_nonce, key::PrivateKey};
+use notahuman_server::dev::child::{Child, free_port};
+use notahuman_tests::{Account, Agent, Deployment, ORIGIN, Reply, Site, directory::serve, eventually, root, text};
+use reqwest::{Method, RequestBuilder, header::HeaderMap};
+use serde_json::{Value, json};
+
+pub struct Stage {
+    pub account: Account,
+    pub site: Site,
+    pub agent: Agent,
+    pub issuer: String,
+}
+
+impl Stage {
+    pub async fn new(deployment: &Deployment) -> Self {
+        let account = deployment.account().await;
+        Self { site: account.site().await, agent: account.agent().await, account, issuer: deployment.issuer.clone() }
+    }
+
+    /// A question to the gate, with `more` added to its query.
+    pub fn ask(&self, more: &str) -> RequestBuilder {
+        self.site.client.request(Method::GET, &format!("gate/{}?origin={ORIGIN}{more}", self.site.key))
+    }
+
+    pub async fn show(&self, token: &str, more: &str) -> Reply {
+        Reply::to(self.ask(more).header("notahuman-token", token)).await
+    }
+
+    pub async fn send(&self, headers: &HeaderMap, more: &str) -> Reply {
+        Reply::to(self.ask(more).headers(headers.clone())).await
+    }
+
+    /// The token for the challenge that a 401 links to.
+    pub async fn answer(&self, refusal: &Reply) -> String {
+        assert_eq!(refusal.status, 401, "{refusal:?}");
+        let link = refusal.header("www-authenticate").strip_prefix("NotAHuman challenge=\"").unwrap();
+        let challenge = self.site.client.get(link.trim_end_matches('"').strip_prefix(&self.issuer).unwrap()).await.ok();
+        assert!(refusal.header("accept-signature").contains(&text(&challenge["nonce"])));
+        text(&self.agent.prove(&challenge).await.ok()["token"])
+    }
+
+    pub async fn token(&self) -> String {
+        self.answer(&Reply::to(self.ask("")).await).await
+    }
+
+    /// The agent's signature for the site, made `age` seconds ago.
+    pub fn signed(&self, age: i64) -> HeaderMap {
+        signed(&self.agent.key, &[("@authority", "shop.example")], age)
+    }
+
+    /// Starts `proxy` in front of an application that echoes each request, and lists its origin with the site.
+    pub async fn guard(&self, proxy: Kind, gate_port: u16) -> Proxy {
+        let (port, application) = (free_port(), serve(Router::new().fallback(echo)).await);
+        let origins = json!({ "origins": [ORIGIN, format!("localhost:{port}")] });
+        self.account.api.patch(&format!("sites/{}", self.site.id), origins).await.ok();
+        let example = std::fs::read_to_string(root().join("examples/gate").join(proxy.file())).unwrap();
+        // For nginx: an internal redirect, after which it asks the gate again, and a way round for the benchmark.
+        let more = "location /moved { try_files /absent /here; }
+            location /open { auth_request off; proxy_pass http://127.0.0.1:8000; }
+            location / {";
+        let configuration = example
+            .replace("location / {", more)
+            .replace(":3000", &format!(":{port}"))
+            .replace("127.0.0.1:8080", &format!("127.0.0.1:{gate_port}"))
+            .replace("127.0.0.1:8000", application.trim_start_matches("http://"))
+            .replace("SITE_KEY", &self.site.key);
+        Proxy::start(proxy, port, &configuration).await
+    }
+}
+
+/// A Web Bot Auth signature over `components`, built by hand. Those that are headers are sent too.
+pub fn signed(key: &PrivateKey, components: &[(&'static str, &str)], age: i64) -> HeaderMap {
+    let names: Vec<_> = components.iter().map(|(name, _)| format!("{name:?}")).collect();
+    let (created, keyid, nonce) = (Timestamp::now().seconds() - age, key.public().thumbprint(), random_nonce());
+    let (names, expires) = (names.join(" "), created + 3600);
+    let input =
+        format!(r#"({names});created={created};expires={expires};keyid="{keyid}";nonce="{nonce}";tag="web-bot-auth""#);
+    let lines: String = components.iter().map(|(name, value)| format!("{name:?}: {value}\n")).collect();
+    let signature = STANDARD.encode(key.sign(&format!("{lines}\"@signature-params\": {input}")).to_bytes());
+    let sent =
+        components.iter().filter(|(name, _)| !name.starts_with('@')).map(|(name, value)| (*name, value.to_string()));
+    sent.chain([("signature-input", format!("sig1={input}")), ("signature", format!("sig1=:{signature}:"))])
+        .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+        .collect()
+}
+
+async fn echo(request: Request) -> Json<Value> {
+    let (head, body) = request.into_parts();
+    let headers: Vec<_> =
+        head.headers.iter().map(|(name, value)| format!("{name}: {}", value.to_str().unwrap())).collect();
+    let body = String::from_utf8(axum::body::to_bytes(body, usize::MAX).await.unwrap().into()).unwrap();
+    Json(json!({ "method": head.method.as_str(), "uri": head.uri.to_string(), "headers": headers, "body": body }))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Nginx,
+    Caddy,
+    Traefik,
+}
+
+impl Kind {
+    fn file(self) -> &'static str {
+        match self {
+            Self::Nginx => "nginx.conf",
+            Self::Caddy => "Caddyfile",
+            Self::Traefik => "traefik-dynamic.yml",
+        }
+    }
+}
+
+pub struct Proxy {
+    pub port: u16,
+    pub origin: String,
+    client: reqwest::Client,
+    _process: Child,
+    _folder: tempfile::TempDir,
+}
+
+impl Proxy {
+    /// A plain reverse proxy before the gate, as an ingress would be. It rewrites `Host` and `X-Forwarded-Host`.
+    pub async fn before(gate_port: u16) -> Self {
+        let port = free_port();
+        let site = format!(":{port} {{\nbind 127.0.0.1\nreverse_proxy 127.0.0.1:{gate_port}\n}}\n");
+        Self::start(Kind::Caddy, port, &site).await
+    }
+
+    async fn start(kind: Kind, port: u16, configuration: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let (home, file) = (folder.path(), folder.path().join(kind.file()));
+        let (program, arguments, configuration) = match kind {
+            Kind::Nginx => {
+                let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+                    .map(|name| format!("{name}_temp_path {name};"));
+                let main = "daemon off; master_process off; pid pid; error_log stderr; events {}";
+                let whole = format!("{main} http {{ access_log off; {}\n{configuration} }}", paths.concat());
+                ("nginx", "-e stderr -p . -c nginx.conf".to_owned(), whole)
+            }
+            Kind::Caddy => ("caddy", "run".to_owned(), format!("{{\nadmin off\n}}\n{configuration}")),
+            Kind::Traefik => {
+                let quiet = "--global.checkNewVersion=false --global.sendAnonymousUsage=false";
+                let listen = format!("--entryPoints.web.address=127.0.0.1:{port}");
+                (
+                    "traefik",
+                    format!("{quiet} {listen} --providers.file.filename=traefik-dynamic.yml"),
+                    configuration.to_owned(),
+                )
+            }
+        };
+        std::fs::write(file, configuration).unwrap();
+        let mut command = Command::new(program);
+        command.args(arguments.split(' ')).env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
+        command.envs(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"].map(|name| (name, home)));
+        let mut process = Child::spawn(&command, home, &home.join("log"), "TERM", None).unwrap();
+        eventually("the proxy listens", async || {
+            process.check().unwrap();
+            TcpStream::connect(("127.0.0.1", port)).ok()
+        })
+        .await;
+        let client =
+            reqwest::Client::builder().tls_certs_only([]).no_proxy().pool_max_idle_per_host(0).build().unwrap();
+        let this =
+            Self { port, origin: format!("http://localhost:{port}"), client, _process: process, _folder: folder };
+        if kind == Kind::Traefik {
+            // It listens before it has read its routes.
+            eventually("Traefik has routes", async || (Reply::to(this.get("/")).await.status != 404).then_some(()))
+                .await;
+        }
+        this
+    }
+
+    pub fn request(&self, method: Method, target: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}{target}", self.origin))
+    }
+
+    pub fn get(&self, target: &str) -> RequestBuilder {
+        self.request(Method::GET, target)
+    }
+}
