@@ -1,0 +1,19 @@
+"""Prove which agent you are, or ask which agent is calling."""
+
+from ._agent import Agent, AsyncAgent
+from ._proof import sign_proof, signature_base
+from ._site import AsyncSite, Denied, Site
+from ._wire import NotAHumanError, Proved, Verified
+
+__all__ = [
+    "Agent",
+    "AsyncAgent",
+    "AsyncSite",
+    "Denied",
+    "NotAHumanError",
+    "Proved",
+    "Site",
+    "Verified",
+    "sign_proof",
+    "signature_base",
+]

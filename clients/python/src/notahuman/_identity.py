@@ -1,0 +1,81 @@
+"""The identity file, shared with the `notahuman` program."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ._wire import Json, NotAHumanError
+
+if sys.platform != "win32":
+    import fcntl
+
+PathName = str | os.PathLike[str] | None
+
+
+def load(path: PathName) -> Json:
+    """From `path`, else `NOTAHUMAN_IDENTITY_JSON`, else the default file."""
+    if not path and (text := _variable("NOTAHUMAN_IDENTITY_JSON")):
+        return _parse(text, "NOTAHUMAN_IDENTITY_JSON")
+    return _read(_file(path))
+
+
+@contextmanager
+def changing_keys(path: PathName, issuer: str) -> Iterator[list[Json]]:
+    """One issuer's keys, to change in place under the program's own lock. The file is replaced in one step."""
+    if not path and _variable("NOTAHUMAN_IDENTITY_JSON"):
+        raise NotAHumanError("IDENTITY", "NOTAHUMAN_IDENTITY_JSON cannot be changed; unset it to use a file")
+    file = _file(path)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{file}.lock", "w") as lock:
+        if sys.platform != "win32":
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        identity = _read(file)
+        entry = identity["issuers"].get(issuer, {"keys": []})
+        yield entry["keys"]
+        if entry["keys"]:
+            identity["issuers"][issuer] = entry
+        with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
+            draft.write(json.dumps(identity, indent=2) + "\n")
+            draft.flush()
+            os.fsync(draft.fileno())
+        os.replace(draft.name, file)
+
+
+def _read(file: Path) -> Json:
+    """A file that is absent or empty is an identity with no keys."""
+    text = file.read_text("utf-8").strip() if file.exists() else ""
+    return _parse(text or '{"version": 1}', str(file))
+
+
+def _parse(text: str, source: str) -> Json:
+    try:
+        identity = {"issuers": {}, **json.loads(text.removeprefix("\ufeff"))}
+    except (ValueError, TypeError):
+        # The parser's own error holds the text, keys and all.
+        identity = {}
+    if identity.get("version") != 1:
+        raise NotAHumanError("IDENTITY", f"{source} is not an identity of version 1")
+    return identity
+
+
+def _file(path: PathName) -> Path:
+    """Through any link, so that saving replaces the file and not the link."""
+    return Path(path or _variable("NOTAHUMAN_IDENTITY") or _config_folder() / "notahuman/identity.json").resolve()
+
+
+def _config_folder() -> Path:
+    if sys.platform == "win32":
+        return Path(_variable("APPDATA") or Path.home() / "AppData/Roaming")
+    if sys.platform == "darwin":
+        return Path.home() / "Library/Application Support"
+    named = Path(_variable("XDG_CONFIG_HOME"))
+    return named if named.is_absolute() else Path.home() / ".config"
+
+
+def _variable(name: str) -> str:
+    value = os.environ.get(name, "")
+    return value if value.strip() else ""

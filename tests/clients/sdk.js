@@ -1,0 +1,31 @@
+// Runs one of the operations in sdks.py on the JavaScript SDK, and prints the outcome.
+import { Agent, NotAHumanError, signatureBase, signProof, Site } from "notahuman";
+
+const site = ({ site_key, allow_test, ...options }) =>
+  new Site({ ...options, siteKey: site_key, allowTest: allow_test });
+
+const operations = {
+  register: async (issuer, token, replace) => (await Agent.register({ issuer, token, replace })).whoami(),
+  async fetch(url, body) {
+    const response = await Agent.load().fetch(url, body && { method: "POST", body });
+    return [response.status, await response.text()];
+  },
+  async guard(options, token) {
+    const { status, headers } = await site(options).guard({ action: "checkout" })(token);
+    return [status, headers.get("retry-after")];
+  },
+  sign: signProof,
+  base: signatureBase,
+  prove: (challenge, origin) => Agent.load().prove(challenge, { origin }),
+  verify: (options, token, expected) => site(options).verify(token, expected),
+  issuers: (identities) => identities.map((identity) => new Agent(identity).whoami()[0].issuer),
+};
+
+const [name, ...values] = JSON.parse(process.argv[2]);
+try {
+  console.log(JSON.stringify(await operations[name](...values)));
+} catch (error) {
+  console.log(
+    JSON.stringify({ code: error instanceof NotAHumanError ? error.code : "MISUSE", message: error.message }),
+  );
+}

@@ -1,0 +1,160 @@
+"""Programs, servers and the product's API, as the tests use them."""
+
+import json
+import os
+import random
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
+
+import httpx
+
+ROOT = Path(__file__).parents[2]
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
+PROGRAMS = TARGET / "debug"
+# Where scripts/checks/clients installs the packages.
+PROJECT = TARGET / "clients"
+
+
+class World:
+    def __init__(self, issuer, api, identity):
+        self.issuer, self.api, self.identity = issuer, api, identity
+        self.port = free_port()
+        self.origin = f"http://localhost:{self.port}"
+        made = self.post("/sites", {"name": "Shop", "origins": [self.origin]})
+        self.site, self.secret = made["site"], made["secret"]
+        self.agent_id = self.post("/agents", {"name": "Nova"})["agent"]["id"]
+
+    def environment(self):
+        return {
+            "NOTAHUMAN_IDENTITY": str(self.identity),
+            "NOTAHUMAN_ISSUER": self.issuer,
+            "NOTAHUMAN_SITE_KEY": self.site["site_key"],
+            "NOTAHUMAN_SECRET": self.secret,
+            "ORIGIN": self.origin,
+            "PORT": str(self.port),
+            "CHROMIUM": shutil.which("chromium") or "chromium",
+        }
+
+    def post(self, path, body=None):
+        return self.api.post(path, json=body, headers={"origin": self.origin}).raise_for_status().json()
+
+    def registration_token(self):
+        return self.post(f"/agents/{self.agent_id}/registration-tokens")["registration_token"]
+
+    def register(self):
+        run(["notahuman", "register", "--issuer", self.issuer, "--token", self.registration_token()])
+
+    def challenge(self, action="checkout", key="site_key"):
+        return self.post("/challenges", {"site_key": self.site[key], "action": action, "intent": 'buy "crème" ×2'})
+
+    def status(self, challenge):
+        return self.api.get(f"/challenges/{challenge['challenge_id']}").json()["status"]
+
+    def token(self, **terms):
+        return run(["notahuman", "prove", self.challenge(**terms)["challenge_url"], "--origin", self.origin]).strip()
+
+    def add_origin(self, origin):
+        self.api.patch(f"/sites/{self.site['id']}", json={"origins": [self.origin, origin]}).raise_for_status()
+
+    def gate(self, request, origin):
+        """The gate's status and headers for a request that a server at `origin` received, and who it let in."""
+        token = {"notahuman-token": request.headers.get("notahuman-token", "")}
+        answer = self.api.get(f"/gate/{self.site['site_key']}?origin={origin}", headers=token)
+        headers = {"www-authenticate": answer.headers.get("www-authenticate", "")}
+        return answer.status_code, headers, answer.headers.get("x-agent-id")
+
+    def forward(self, request):
+        """The issuer's own answer to a request that another server received."""
+        headers = {name: request.headers[name] for name in ("content-type", "authorization") if name in request.headers}
+        answer = httpx.request(request.command, self.issuer + request.path, content=request.body, headers=headers)
+        return answer.status_code, {}, answer.json()
+
+
+def run(command, **variables):
+    done = subprocess.run(
+        command, check=False, capture_output=True, text=True, timeout=120, env={**os.environ, **variables}
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def script(path):
+    """The command for a script. JavaScript is copied beside the installed packages, which it finds only from there."""
+    path = ROOT / path
+    if path.suffix == ".py":
+        return [sys.executable, path]
+    return ["node", shutil.copy(path, PROJECT / path.name)]
+
+
+def from_docs(page, name, folder):
+    """Saves the block of code whose first line is a comment with `name`."""
+    code = re.search(
+        rf"^```\w+\n((?:#|//) {re.escape(name)}\n.*?)^```", (ROOT / page).read_text("utf-8"), re.MULTILINE | re.DOTALL
+    )
+    path = folder / Path(name).name
+    path.write_text(code[1], "utf-8")
+    return path
+
+
+def free_port():
+    """Below the range that outgoing connections take theirs from, and the one that `dev` uses."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", random.SystemRandom().randrange(12_000, 20_000)))
+            return probe.getsockname()[1]
+
+
+@contextmanager
+def running(command, url, **variables):
+    """Runs a server, from when `url` answers with anything but a server's error."""
+    with subprocess.Popen(command, env={**os.environ, **variables}) as server:
+        try:
+            deadline = time.monotonic() + 120
+            while not _answers(url):
+                assert server.poll() is None and time.monotonic() < deadline, f"{command} did not start"
+                time.sleep(0.05)
+            yield
+        finally:
+            server.terminate()
+
+
+def _answers(url):
+    try:
+        urlopen(url, timeout=10).close()
+    except OSError as error:
+        return isinstance(error, HTTPError) and error.code < 500
+    return True
+
+
+@contextmanager
+def serving(answer):
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            # None hangs up with no answer.
+            if reply := answer(self):
+                status, headers, body = reply
+                self.send_response(status)
+                for name, value in headers.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+
+        do_GET = do_POST = respond
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
