@@ -1200,7 +1200,7 @@ spec:
         - name: postgres
           image: "postgres:17-bookworm"
           command: ["sh","/config/postgres.sh","-c","max_connections=400"]
-          resources: {"limits":{"memory":"2Gi"},"requests":{"cpu":"100m","memory":"256Mi"}}
+          resources: {"limits":{"memory":"2Gi"},"requests":{"cpu":"250m","memory":"256Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
@@ -1274,7 +1274,7 @@ spec:
         - name: redis
           image: "redis:7.4-alpine"
           command: ["redis-server","/config/redis.conf","--dir","/data","--maxmemory","1536mb","--requirepass","$(PASSWORD)"]
-          resources: {"limits":{"memory":"3Gi"},"requests":{"cpu":"100m","memory":"256Mi"}}
+          resources: {"limits":{"memory":"3Gi"},"requests":{"cpu":"250m","memory":"256Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

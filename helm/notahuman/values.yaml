@@ -96,7 +96,7 @@ postgres:
   # The size and the class cannot be changed by an upgrade. An empty class is the cluster's default.
   storage: {size: 20Gi, className: ""}
   resources:
-    requests: {cpu: 100m, memory: 256Mi}
+    requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 2Gi}
   nodeSelector: {}
   tolerations: []
@@ -109,7 +109,7 @@ redis:
   maxMemory: 1536mb
   storage: {size: 8Gi, className: ""}
   resources:
-    requests: {cpu: 100m, memory: 256Mi}
+    requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 3Gi}
   nodeSelector: {}
   tolerations: []
