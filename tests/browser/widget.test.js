@@ -125,6 +125,13 @@ story("two widgets on a page keep apart", async (page) => {
   assert.deepEqual([await field(page), await field(page, "other")], ["", token]);
 });
 
+story("Turnstile's markup works, unless its key is Turnstile's own", async (page) => {
+  await visit(page, (div('id="ours"') + div('id="theirs"', "0x4AAAA")).replaceAll('"notahuman"', '"cf-turnstile"'));
+  const { token } = await agent.prove(await challengeUrl(page, "", "#ours"));
+  await widgetIn(page, "verified", "#ours");
+  assert.deepEqual([await field(page, "cf-turnstile-response"), await page.innerHTML("#theirs")], [token, ""]);
+});
+
 story("a script loaded twice makes one widget and one challenge", async (page) => {
   let made = 0;
   page.on("request", (request) => (made += request.method() == "POST"));

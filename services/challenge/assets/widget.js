@@ -82,7 +82,8 @@
       for (const [name, value] of Object.entries(options)) {
         if (typeof value == "string") element.setAttribute(`data-${name}`, value);
       }
-      this.field.name = element.dataset.responseFieldName || "notahuman-response";
+      const prefix = element.matches(".cf-turnstile") ? "cf-turnstile" : "notahuman";
+      this.field.name = element.dataset.responseFieldName || `${prefix}-response`;
       this.box.append(this.text);
       element.replaceChildren(this.box, this.field);
       this.reset();
@@ -232,14 +233,18 @@
     delete element.dataset.challengeUrl;
   }
 
-  const marked = source.searchParams.get("render") == "explicit" ? [] : document.getElementsByClassName("notahuman");
+  const isExplicit = source.searchParams.get("render") == "explicit";
   function follow() {
     for (const [element, widget] of widgets) {
       if (widget.attached && !element.isConnected) drop(widget);
       else if (widget.asked != JSON.stringify(widget.terms())) widget.reset();
       widget.attached = element.isConnected;
     }
-    for (const element of [...marked]) if (!widgets.has(element) && !removed.has(element)) render(element);
+    if (isExplicit) return;
+    // Turnstile's plug-ins hard-code its class.
+    for (const element of document.querySelectorAll('.notahuman, .cf-turnstile[data-sitekey^="site_"]')) {
+      if (!widgets.has(element) && !removed.has(element)) render(element);
+    }
   }
 
   page.notahuman = {

@@ -6,6 +6,7 @@ pub mod agents;
 pub mod auth;
 pub mod keys;
 pub mod me;
+mod pages;
 pub mod sites;
 pub mod users;
 
@@ -32,7 +33,8 @@ type Routes = OpenApiRouter<Arc<Management>>;
 
 /// `builtin_auth` is off where Supabase has the accounts.
 pub fn routes(builtin_auth: bool) -> Routes {
-    let routes = me::routes().merge(sites::routes()).merge(agents::routes()).merge(keys::routes());
+    let routes =
+        me::routes().merge(sites::routes()).merge(agents::routes()).merge(keys::routes()).merge(pages::routes());
     if builtin_auth { routes.merge(auth::routes()) } else { routes }
 }
 

@@ -72,10 +72,11 @@ Try it yourself, in another terminal:
   curl -s {api}/tokens/verify \
     -H 'content-type: application/json' -d '{{"token":"'"$token"'","secret":"{secret}","action":"checkout","consume":true}}'
 
+Or watch each step in a browser: {0}/playground
 The demo account is {EMAIL}, with the password {password}
 For `notahuman-server users` and `keys`, first run: . {env_file}
 
-notahuman is running at {}. Press Ctrl-C to stop it."#,
+notahuman is running at {0}. Press Ctrl-C to stop it."#,
         core.issuer
     );
     Ok(())

@@ -1,0 +1,56 @@
+//! What a form sent, and its way into the API's own input types.
+
+use axum::http::Method;
+use notahuman_common::{
+    Error, Result,
+    http::{Call, parse_json},
+};
+use notahuman_protocol::Code;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// The fields of a POST's body, or of a GET's query.
+pub struct Form {
+    fields: Vec<(String, String)>,
+    is_posted: bool,
+}
+
+impl Form {
+    pub fn of(call: &Call) -> Result<Self> {
+        let is_posted = call.method == Method::POST;
+        let encoded = if is_posted { call.body()? } else { call.uri.query().unwrap_or_default().as_bytes() };
+        Ok(Self { fields: url::form_urlencoded::parse(encoded).into_owned().collect(), is_posted })
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.fields.iter().filter(move |(field, _)| field == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Empty if it was not sent.
+    pub fn get(&self, name: &str) -> &str {
+        self.all(name).next().unwrap_or_default()
+    }
+
+    /// What a field should show: what was typed into a refused form, or else `stored`. A link cannot fill it in.
+    pub fn typed(&self, name: &str, stored: impl ToString) -> String {
+        self.all(name).next().filter(|_| self.is_posted).map_or_else(|| stored.to_string(), str::to_owned)
+    }
+
+    pub fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(&self, name: &str) -> Result<T> {
+        Ok(self.get(name).trim().parse().map_err(|why| Code::ValidationFailed.at(name, why))?)
+    }
+
+    pub fn unknown_action() -> Error {
+        Code::ValidationFailed.because("This page has no such action. Load it again.").into()
+    }
+}
+
+/// The items of a list as people type one: on lines, or with commas or spaces between.
+pub fn items(text: &str) -> Vec<&str> {
+    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty()).collect()
+}
+
+/// Checks `json` exactly as the API checks a body.
+pub fn input<T: DeserializeOwned>(json: Value) -> Result<T> {
+    Ok(parse_json(json.to_string().as_bytes())?)
+}

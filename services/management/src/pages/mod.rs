@@ -1,0 +1,48 @@
+//! The dashboard. Its pages call the same functions as the API, so they hold no rules of their own.
+//!
+//! A page's forms post to the page's own URL, with `do` naming the action. Success redirects; a refusal shows the
+//! page again, with what was typed.
+
+mod account;
+mod agents;
+mod assets;
+mod cookies;
+mod events;
+mod export;
+mod form;
+mod overview;
+mod playground;
+mod policy;
+mod progress;
+mod provider;
+mod reference;
+mod sites;
+mod view;
+mod visit;
+
+use axum::{response::Response, routing::get};
+use visit::{Flash, Id, Member, Visit};
+
+use crate::Routes;
+
+/// A page, or whatever is shown in its place.
+type Page = Result<Response, view::Failure>;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/", get(overview::show))
+        .route("/signin", get(account::entrance).post(account::sign_in))
+        .route("/signup", get(account::entrance).post(account::sign_up))
+        .route("/account", get(account::show).post(account::act))
+        .route("/sites", get(sites::list).post(sites::create))
+        .route("/sites/{site_id}", get(sites::show).post(sites::act))
+        .route("/sites/{site_id}/policy", get(policy::show).post(policy::act))
+        .route("/agents", get(agents::list).post(agents::create))
+        .route("/agents/{agent_id}", get(agents::show).post(agents::act))
+        .route("/events", get(events::show).post(events::block))
+        .route("/events.csv", get(export::csv))
+        .route("/playground", get(playground::show).post(playground::act))
+        .route("/reference", get(reference::show))
+        .route_layer(axum::middleware::from_fn(visit::send_cookies))
+        .route("/assets/{name}", get(assets::serve))
+}

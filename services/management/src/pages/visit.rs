@@ -1,0 +1,202 @@
+//! One request for a page: who is asking, what they sent, and what to tell them.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::{
+    extract::{FromRequestParts, Path, Request},
+    http::{Method, header, request::Parts},
+    middleware::Next,
+    response::{IntoResponse, Redirect, Response},
+};
+use notahuman_common::{
+    Core, Error, Result,
+    accounts::{ACCESS_TOKEN_TTL, User},
+    http::Call,
+    limits::Limit,
+};
+use notahuman_protocol::{Code, Origin, secret::Secret};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    Page,
+    cookies::{Cookies, Outgoing},
+    form::Form,
+    progress::Progress,
+    provider::{self, Tokens},
+    view::{self, Failure},
+};
+use crate::{Management, auth::sessions::IDLE_DAYS};
+
+/// Gives every response the cookies that were set on the way to it.
+pub async fn send_cookies(mut request: Request, next: Next) -> Response {
+    let outgoing = Outgoing::default();
+    request.extensions_mut().insert(outgoing.clone());
+    let mut response = next.run(request).await;
+    outgoing.add_to(response.headers_mut());
+    response
+}
+
+/// What an action leaves for the page that it redirects to, which shows it once.
+#[derive(Serialize, Deserialize)]
+pub enum Flash {
+    Notice(String),
+    SiteSecret(Secret),
+    RegistrationToken(Secret),
+    KeyChallenge(String),
+}
+
+#[derive(Clone)]
+pub struct Account {
+    pub user: User,
+    pub access_token: Secret,
+    pub progress: Progress,
+}
+
+/// As a handler's argument, it refuses a form that another site sent.
+pub struct Visit {
+    pub core: Arc<Core>,
+    pub call: Call,
+    pub form: Form,
+    pub account: Option<Account>,
+    pub flash: Option<Flash>,
+    /// Why the form was refused.
+    pub problem: Option<Error>,
+    cookies: Cookies,
+}
+
+/// A visit by someone who is signed in. Anyone else is sent to sign in, and then back.
+pub struct Member(pub Visit, pub User);
+
+/// An id in the path. One that does not parse gets the page for what does not exist.
+pub struct Id<T>(pub T);
+
+impl FromRequestParts<Arc<Management>> for Visit {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &Arc<Management>) -> Result<Self, Failure> {
+        let call = Call::of(parts);
+        if call.method == Method::POST && !is_from_own_page(&call, &state.issuer) {
+            let why = format!("This form came from another site, so nothing was done. Use it at {}.", state.issuer);
+            return Err(Code::OriginNotAllowed.because(why).into());
+        }
+        let outgoing = parts.extensions.get::<Outgoing>().expect("every page is behind `send_cookies`").clone();
+        let cookies = Cookies::new(call.clone(), outgoing, &state.issuer);
+        let form = Form::of(&call)?;
+        let mut visit =
+            Self { core: state.core.clone(), call, form, account: None, flash: None, problem: None, cookies };
+        if let Some((user, access_token)) = visit.resume().await? {
+            let progress = Progress::of(&visit.core, &user).await?;
+            visit.account = Some(Account { user, access_token, progress });
+            visit.flash = visit.take_flash();
+        }
+        Ok(visit)
+    }
+}
+
+impl FromRequestParts<Arc<Management>> for Member {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, state: &Arc<Management>) -> Result<Self, Response> {
+        let visit = Visit::from_request_parts(parts, state).await.map_err(IntoResponse::into_response)?;
+        match visit.account.as_ref().map(|account| account.user.clone()) {
+            Some(user) => Ok(Self(visit, user)),
+            None if visit.here() == "/" => Err(Redirect::to("/signin").into_response()),
+            None => Err(Redirect::to(&view::link("/signin", [("next", visit.here())])).into_response()),
+        }
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Id<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        Ok(Self(Path::from_request_parts(parts, state).await.map_err(|_| Code::NotFound)?.0))
+    }
+}
+
+/// No page can forge either header. Browsers send the first only to HTTPS and to localhost.
+fn is_from_own_page(call: &Call, issuer: &Origin) -> bool {
+    match call.header("sec-fetch-site") {
+        Some(site) => site == "same-origin",
+        None => call.header(header::ORIGIN) == Some(issuer.as_str()),
+    }
+}
+
+impl Visit {
+    /// The session in the cookies, renewed if its access token has run out.
+    async fn resume(&self) -> Result<Option<(User, Secret)>> {
+        if let Some(access_token) = self.cookies.get("access")
+            && let Some(session) = self.recognise(access_token.into()).await?
+        {
+            return Ok(Some(session));
+        }
+        let Some(refresh_token) = self.cookies.get("refresh") else { return Ok(None) };
+        self.core.limits.by_network(Limit::ManagementNetwork, &self.call.network).await?;
+        match provider::refresh(&self.core, refresh_token.into()).await {
+            Ok(tokens) => {
+                self.remember(&tokens);
+                self.recognise(tokens.access_token).await
+            }
+            // The cookies stay: another tab may just have renewed them.
+            Err(error) if error.code() == provider::REFUSED => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn recognise(&self, access_token: Secret) -> Result<Option<(User, Secret)>> {
+        match User::calling(&self.core, &self.call, Ok(access_token.clone())).await {
+            Err(error) if error.code() == Code::InvalidSession => Ok(None),
+            user => Ok(Some((user?, access_token))),
+        }
+    }
+
+    pub fn remember(&self, tokens: &Tokens) {
+        self.cookies.set("access", tokens.access_token.expose(), ACCESS_TOKEN_TTL);
+        self.cookies.set("refresh", tokens.refresh_token.expose(), IDLE_DAYS * 24 * 3600);
+    }
+
+    pub fn forget(&self) {
+        ["access", "refresh", "flash"].into_iter().for_each(|name| self.cookies.clear(name));
+    }
+
+    fn take_flash(&self) -> Option<Flash> {
+        let (path, flash): (String, Flash) = serde_json::from_str(&self.cookies.get("flash")?).ok()?;
+        // Another tab's page, or its live update, must not use it up.
+        let is_ours = path == self.call.uri.path() && self.call.header("x-live-update").is_none();
+        is_ours.then(|| self.cookies.clear("flash")).map(|()| flash)
+    }
+
+    /// This page's path and query.
+    pub fn here(&self) -> &str {
+        self.call.uri.path_and_query().map_or("/", |here| here.as_str())
+    }
+
+    /// Whether this page is at or below `path`.
+    pub fn is_in(&self, path: &str) -> bool {
+        self.call.uri.path().split('/').nth(1) == path.split('/').nth(1)
+    }
+
+    pub fn go(&self, url: &str, flash: Flash) -> Response {
+        let path = url.split('?').next();
+        self.cookies.set("flash", &serde_json::json!([path, flash]).to_string(), 60);
+        Redirect::to(url).into_response()
+    }
+
+    /// Back to this page, with a notice.
+    pub fn done(&self, notice: &str) -> Response {
+        self.go(self.here(), Flash::Notice(notice.to_owned()))
+    }
+
+    pub fn refused(self, problem: Error) -> Self {
+        Self { problem: Some(problem), ..self }
+    }
+
+    pub fn render(&self, template: &impl Template) -> Page {
+        let page = view::render(template);
+        Ok(match &self.problem {
+            Some(problem) => Error::respond_with(problem.code(), page),
+            None => page,
+        })
+    }
+}

@@ -1,0 +1,73 @@
+// What must hold on every page. With SCREENSHOTS set to a folder, it saves a picture of each there.
+import assert from "node:assert/strict";
+import { after, before, test } from "node:test";
+import { challengeFor, signIn, signUp, widgetIn } from "./support/actors.js";
+import { assertAccessible } from "./support/axe.js";
+import { addHistory } from "./support/history.js";
+import { startProduct, withPage } from "./support/product.js";
+
+const MARKUP = `"></textarea></title><img src=x id=planted>`;
+let product, owner, pages;
+
+before(async () => {
+  product = await startProduct();
+  owner = await signUp(product);
+  const [site, agent] = [await owner.site("shop.example.com", MARKUP), await owner.agent(MARKUP, MARKUP)];
+  await owner.call("PATCH", "/me", { display_name: MARKUP });
+  await owner.call("PATCH", `/sites/${site.id}`, { policy: { default: "allow", rules: [{ effect: "deny", actions: ["refund"] }] } });
+  addHistory(product, { events: 2000, sites: [site], agents: 5 });
+  await agent.answer(await challengeFor(product, site, { intent: MARKUP }));
+  const { challenge_url } = await challengeFor(product, site, { intent: MARKUP });
+  // Each page, and how often at least the markup must show on it as text.
+  pages = {
+    overview: ["/", 3],
+    sites: ["/sites", 1],
+    site: [`/sites/${site.id}`, 3],
+    policy: [`/sites/${site.id}/policy`, 1],
+    agents: ["/agents", 1],
+    agent: [`/agents/${agent.id}`, 4],
+    events: ["/events", 3],
+    playground: ["/playground", 1],
+    reference: ["/reference", 0],
+    account: ["/account", 0],
+    missing: ["/sites/nothing", 0],
+    challenge: [challenge_url, 1],
+  };
+});
+after(() => product.stop());
+
+for (const [look, options] of Object.entries({
+  light: { colorScheme: "light" },
+  dark: { colorScheme: "dark" },
+  phone: { viewport: { width: 375, height: 720 } },
+})) {
+  test(`${look}: every page is accessible, fits, shows markup as text, and loads nothing from elsewhere`, () =>
+    withPage(product, async (page) => {
+      page.on("request", (request) => request.url().startsWith(product.issuer) || page.faults.push(request.url()));
+      const inspect = async (name, path, planted) => {
+        const response = await page.goto(path);
+        assert.match(response.headers()["content-security-policy"], /^default-src 'none'(?!.*unsafe)/);
+        if (name == "playground") await widgetIn(page, "pending");
+        if (name == "reference") await page.locator("summary", { hasText: "Check or spend" }).click();
+        if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${look}.png`, fullPage: true });
+        assert.ok((await page.innerText("main")).split(MARKUP).length > planted, `${name} lacks the text`);
+        assert.equal(await page.locator("#planted").count(), 0);
+        assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} is too wide`);
+        await assertAccessible(page);
+      };
+      await inspect("signin", `/signin?next=${encodeURIComponent(MARKUP)}`, 0);
+      await inspect("signup", "/signup", 0);
+      await signIn(page, owner.email);
+      await page.locator(".feed bdi").getByText(MARKUP).first().waitFor();
+      for (const [name, [path, planted]] of Object.entries(pages)) await inspect(name, path, planted);
+    }, options));
+}
+
+test("the reference is public, has every operation of the API, and no dead link", () =>
+  withPage(product, async (page) => {
+    const { paths } = await product.call("GET", "/openapi.json");
+    await page.goto("/reference");
+    assert.equal(await page.locator(".verb").count(), Object.values(paths).flatMap(Object.keys).length);
+    const dead = (links) => links.map((link) => link.hash).filter((hash) => !document.getElementById(hash.slice(1)));
+    assert.deepEqual(await page.locator("a[href^='#']").evaluateAll(dead), []);
+  }));
