@@ -15,5 +15,6 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
+      - uses: azure/setup-helm@v4
       - run: git config --global --add safe.directory "$PWD" && rustup component add clippy rustfmt
       - run: ./scripts/test

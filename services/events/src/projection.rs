@@ -1,11 +1,12 @@
 //! Consumes the stream. A message is acknowledged only once every event in it is in Postgres or set aside.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use async_nats::jetstream::{
     self, AckKind,
     consumer::{PullConsumer, pull},
+    stream::Stream,
 };
 use chrono::{Days, NaiveDate, Utc};
 use futures_util::StreamExt;
@@ -68,22 +69,38 @@ impl Projection {
             max_deliver: -1,
             ..Default::default()
         };
-        let mut consumer: PullConsumer = self.bus.stream().await?.get_or_create_consumer(CONSUMER, config).await?;
+        let mut stream = self.bus.stream().await?;
+        let mut consumer: PullConsumer = stream.get_or_create_consumer(CONSUMER, config).await?;
         loop {
-            let mut batch = consumer.batch().max_messages(4).expires(POLL).messages().await?;
-            let mut is_idle = true;
-            while let Some(message) =
-                timeout(POLL + Duration::from_secs(1), batch.next()).await.context("NATS is silent")?
-            {
-                self.handle(message.map_err(anyhow::Error::from_boxed)?).await?;
-                is_idle = false;
-            }
-            if is_idle {
-                // This fails if the stream or the consumer was deleted, which a pull does not always say.
-                if consumer.info().await?.num_ack_pending == 0 {
-                    metrics::gauge!("notahuman_projection_lag_seconds").set(0);
+            let audit_at = Instant::now() + POLL;
+            while Instant::now() < audit_at {
+                let mut batch = consumer.batch().max_messages(4).expires(POLL).messages().await?;
+                let patience = POLL + Duration::from_secs(1);
+                while let Some(message) = timeout(patience, batch.next()).await.context("NATS is silent")? {
+                    self.handle(message.map_err(anyhow::Error::from_boxed)?).await?;
                 }
             }
+            // This also fails if the stream or the consumer was deleted, which a pull does not always say.
+            let done_up_to = consumer.info().await?.ack_floor.stream_sequence;
+            self.rescue(&mut stream, done_up_to).await?;
+        }
+    }
+
+    /// A NATS that was killed can come back with messages that its consumer counts as done, and would never deliver.
+    async fn rescue(&self, stream: &mut Stream, done_up_to: u64) -> anyhow::Result<()> {
+        loop {
+            let state = &stream.info().await?.state;
+            let oldest = state.first_sequence;
+            if state.messages == 0 {
+                metrics::gauge!("notahuman_projection_lag_seconds").set(0);
+            }
+            if state.messages == 0 || oldest > done_up_to {
+                return Ok(());
+            }
+            // It may be gone by now, as an acknowledged message is removed a moment later.
+            let Ok(message) = stream.get_raw_message(oldest).await else { return Ok(()) };
+            self.project(&message.payload).await?;
+            stream.delete_message(oldest).await?;
         }
     }
 

@@ -2,8 +2,7 @@
 
 use std::{fmt::Display, net::IpAddr, str::FromStr};
 
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
-use notahuman_common::http::{Network, parse_cidr};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use notahuman_protocol::{
     Origin,
     directory::{Directory, DirectoryUrl},
@@ -12,6 +11,8 @@ use notahuman_protocol::{
     origin::OriginPattern,
     token::Claims,
 };
+
+use crate::{Network, parse_cidr};
 
 /// What parses has a normal form, which parses to itself.
 pub fn normal_form<T: FromStr + Display + PartialEq + std::fmt::Debug>(text: &str) -> Option<T> {
@@ -25,7 +26,8 @@ pub fn keys(text: &str) {
         assert_eq!(PublicKey::from_text(&key.encode()).ok(), Some(key));
     }
     if let Ok(directory) = Directory::parse(text.as_bytes()) {
-        assert!(directory.find("\0absent\0\0", 0).is_err() || text.contains("absent"));
+        // Longer than a thumbprint, and than any `kid` in the document.
+        assert!(directory.find(&"k".repeat(text.len() + 44), 0).is_err());
     }
 }
 

@@ -3,7 +3,7 @@
 mod invariants;
 
 use notahuman_common::{
-    http::{parse_form, parse_json},
+    http::{Network, parse_cidr, parse_form, parse_json},
     limits::Overrides,
 };
 use notahuman_protocol::{

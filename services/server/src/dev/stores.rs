@@ -74,10 +74,13 @@ impl Store {
     }
 }
 
+/// Stands for the configuration file among a store's arguments.
+pub const CONFIG: &str = "CONFIG";
+
 /// A store that is run with a configuration file, which keeps its password out of `ps`.
 pub fn configured(
     program: &[&str],
-    flags: &[&str],
+    arguments: &[&str],
     data: PathBuf,
     config: &str,
     url: String,
@@ -87,7 +90,9 @@ pub fn configured(
     let (config_file, log, folder) = (data.with_extension("conf"), data.with_extension("log"), data.clone());
     write_private(&config_file, config)?;
     let mut command = Command::new(find_program(program)?);
-    command.args(flags).arg(config_file);
+    command.args(
+        arguments.iter().map(|argument| if *argument == CONFIG { config_file.as_os_str() } else { argument.as_ref() }),
+    );
     Store::new(url, port, data, move || Child::spawn(&command, &folder, &log, "TERM", None))
 }
 
@@ -97,7 +102,7 @@ fn redis(folder: &Path, password: &str) -> Result<Store> {
         format!("bind 127.0.0.1\nport {port}\nrequirepass {password}\nmaxmemory 4gb\n{}", include_str!("redis.conf"));
     configured(
         &["redis-server", "valkey-server"],
-        &[],
+        &[CONFIG],
         folder.join("redis"),
         &config,
         format!("redis://:{password}@127.0.0.1:{port}"),
@@ -112,7 +117,7 @@ fn nats(folder: &Path, password: &str) -> Result<Store> {
     );
     configured(
         &["nats-server"],
-        &["-c"],
+        &["-c", CONFIG],
         folder.join("nats"),
         &config,
         format!("nats://notahuman:{password}@127.0.0.1:{port}"),

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::http::HeaderMap;
+use http::HeaderMap;
 use ipnet::{IpNet, Ipv6Net};
 
 /// An IPv4 address or an IPv6 /64.

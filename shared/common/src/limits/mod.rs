@@ -90,7 +90,6 @@ impl Limits {
         let (count, window_left) = Box::pin(self.count(limit, &key, wanted as i64)).await?;
         let granted = (max as i64 - (count - wanted as i64)).min(wanted as i64);
         if granted <= 0 {
-            metrics::counter!("notahuman_rate_limited_total", "limit" => limit.name()).increment(1);
             return Err(limit.refusal());
         }
         if granted > 1 {

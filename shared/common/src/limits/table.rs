@@ -59,6 +59,7 @@ limits! {
 
 impl Limit {
     pub fn refusal(self) -> Error {
+        metrics::counter!("notahuman_rate_limited_total", "limit" => self.name()).increment(1);
         let message = format!("The limit `{}` is used up. Wait 60 seconds and try again.", self.name());
         Code::RateLimited.because(message).with("limit", self.name()).into()
     }

@@ -1,0 +1,119 @@
+//! Holds a history against the promises.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
+
+use sqlx::PgPool;
+
+use crate::{
+    history::{Answer, History, Request, Window},
+    nemesis::Fault,
+};
+
+#[derive(Default)]
+pub struct Report {
+    pub violations: Vec<String>,
+    pub verifications: usize,
+    pub slowest: Duration,
+    requests: usize,
+    unknown: usize,
+    revocations: usize,
+    refused_as_revoked: usize,
+    events: usize,
+    lost_at_edges: usize,
+    days: i64,
+}
+
+impl std::fmt::Display for Report {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self {
+            verifications,
+            slowest,
+            requests,
+            unknown,
+            revocations,
+            refused_as_revoked,
+            events,
+            lost_at_edges,
+            days,
+            ..
+        } = self;
+        write!(
+            f,
+            "{verifications} verifications in {requests} requests ({unknown} with an unknown outcome), {revocations} revocations \
+             ({refused_as_revoked} requests after them), {events} events over {days} days ({lost_at_edges} lost at the stated \
+             edges), slowest answer {slowest:.2?}"
+        )
+    }
+}
+
+pub async fn check(history: &History, windows: &[Window], db: &PgPool) -> anyhow::Result<Report> {
+    let mut report =
+        Report { requests: history.requests.len(), revocations: history.revocations.len(), ..Report::default() };
+    let during = |from: Instant, until: Instant, is_kind: fn(Fault) -> bool| {
+        windows.iter().any(|window| is_kind(window.fault) && from <= window.until && window.from <= until)
+    };
+    let mut events: HashMap<String, Vec<Option<String>>> = HashMap::new();
+    for (request, reason) in sqlx::query_as("select request_id, failure_reason from events").fetch_all(db).await? {
+        events.entry(request).or_default().push(reason);
+        report.events += 1;
+    }
+
+    let mut winners: HashMap<_, HashSet<_>> = HashMap::new();
+    for request in &history.requests {
+        let mut violated = |promise: &str| report.violations.push(format!("{promise}: {request:?}"));
+        let is_yes = matches!(request.answer, Answer::Yes(_));
+        if is_yes {
+            let won = winners.entry((&request.challenge, request.spender.is_some())).or_default();
+            if won.insert(request.spender.as_ref().unwrap_or(&request.id)) && won.len() > 1 {
+                violated(if request.spender.is_some() { "a second spend" } else { "a second token" });
+            }
+        }
+        if let Some(&revoked) = history.revocations.get(&request.agent).filter(|revoked| **revoked < request.sent) {
+            report.refused_as_revoked += 1;
+            if is_yes && !request.is_retry && !during(revoked, revoked, |fault| fault == Fault::RestorePostgres) {
+                violated("a stale grant");
+            }
+        }
+        match (events.remove(&request.id).as_deref(), &request.answer) {
+            (Some([_, _, ..]), _) => violated("a doubled event"),
+            (Some([Some(_)]), Answer::Yes(_)) => violated("a success whose event is a refusal"),
+            (Some([reason]), Answer::No(code)) if reason.as_ref() != Some(code) => {
+                violated("a refusal whose event differs")
+            }
+            (None, _) if !must_have_event(request) => {}
+            (None, _) if during(request.sent, request.ended, Fault::loses_events) => report.lost_at_edges += 1,
+            (None, _) => violated("a lost event"),
+            _ => {}
+        }
+        report.unknown += usize::from(matches!(request.answer, Answer::Unknown | Answer::Lost));
+        // A frozen service cannot answer at all.
+        if !during(request.sent, request.ended, |fault| fault == Fault::FreezeService) {
+            report.slowest = report.slowest.max(request.ended - request.sent);
+        }
+    }
+    report.verifications = winners.keys().filter(|(_, is_spend)| *is_spend).count();
+    report.violations.extend(events.into_keys().map(|id| format!("an event of no request: {id}")));
+
+    // Postgres also knows of the wins whose answers never arrived.
+    let twice =
+        "select challenge_id from events where failure_reason is null group by challenge_id, class having count(*) > 1";
+    let twice: Vec<String> = sqlx::query_scalar(twice).fetch_all(db).await?;
+    report.violations.extend(twice.iter().map(|id| format!("two wins are recorded for {id}")));
+    let totals = "select count(distinct tableoid), count(*) filter (where class < 2) - (select sum(count)::bigint from event_rollups) from events";
+    let (days, difference): (i64, i64) = sqlx::query_as(totals).fetch_one(db).await?;
+    report.days = days;
+    report.violations.extend((difference != 0).then(|| format!("the rollups are off by {difference}")));
+    Ok(report)
+}
+
+fn must_have_event(request: &Request) -> bool {
+    match &request.answer {
+        Answer::Yes(_) => !request.is_retry,
+        // With its record gone, a challenge or a token is nobody's.
+        Answer::No(code) => code != "CHALLENGE_NOT_FOUND" && code != "TOKEN_INVALID",
+        Answer::Unknown | Answer::Lost => false,
+    }
+}

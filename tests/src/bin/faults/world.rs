@@ -1,0 +1,138 @@
+//! The deployment under test, with handles on everything that can be broken.
+
+use std::{
+    path::Path,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use notahuman_common::{
+    live::{SHARDS, outbox_key},
+    stores::{Redis, nats::Bus},
+};
+use notahuman_protocol::Timestamp;
+use notahuman_server::dev::stores::Store;
+use notahuman_tests::{Deployment, Layout};
+use sqlx::Connection;
+
+use crate::{
+    Options,
+    proxy::Proxy,
+    topology::{self, Topology},
+};
+
+pub struct World {
+    pub deployment: Deployment,
+    /// The data nodes of a Sentinel or Cluster topology, and the servers of its JetStream cluster.
+    pub redis_nodes: Vec<Store>,
+    pub nats_nodes: Vec<Store>,
+    _sentinels: Vec<Store>,
+    /// Each with the replica and the store that it lies between.
+    pub proxies: Vec<(String, Proxy)>,
+    pub redis: Redis,
+    pub bus: Bus,
+}
+
+impl World {
+    pub async fn start(options: &Options) -> Result<Self> {
+        // A small backlog, so that it fills whenever NATS is away for long.
+        let mut deployment =
+            Deployment::prepare(Layout::Split(2), &[("LIMIT_SCALE", "100000"), ("MAX_BACKLOG", "4000")]);
+        let [redis_nodes, sentinels, nats_nodes] = topology::arrange(&mut deployment, options).await?;
+        if options.small_disk {
+            move_to_tmpfs(&mut deployment.stores.postgres)?;
+        }
+        if let Some(library) = &options.faketime {
+            shift_clocks(&mut deployment, library);
+        }
+        let proxies =
+            if options.topology == Topology::Single { add_proxies(&mut deployment).await? } else { Vec::new() };
+        let replicas = if nats_nodes.is_empty() { 1 } else { 3 };
+        let bus = Bus::connect(&deployment.env["NOTAHUMAN_NATS_URL"].parse()?, replicas).await?;
+        deployment.launch();
+        Ok(Self { redis: deployment.redis(), deployment, redis_nodes, nats_nodes, _sentinels: sentinels, proxies, bus })
+    }
+
+    /// Until all three stores answer, which is when the time to recover starts.
+    pub async fn wait_for_stores(&self) -> Result<()> {
+        patiently("the stores answer", async || {
+            ensure!(self.redis.check_fitness().await?.is_ok());
+            sqlx::PgConnection::connect(&self.deployment.env["NOTAHUMAN_DATABASE_URL"]).await?.close().await?;
+            // The typed call cannot read the answer of NATS 2.9.
+            let account = async_nats::Request::new().timeout(Some(Duration::from_millis(500)));
+            let account = self.bus.jetstream.client().send_request("$JS.API.INFO", account).await?;
+            let account: serde_json::Value = serde_json::from_slice(&account.payload)?;
+            ensure!(account["error"].is_null(), "{account}");
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn wait_until_drained(&self) -> Result<()> {
+        patiently("the outbox and the stream are empty", async || {
+            for shard in 0..SHARDS {
+                ensure!(
+                    !self.redis.command::<bool>(redis::cmd("EXISTS").arg(outbox_key(shard))).await?,
+                    "shard {shard} has events"
+                );
+            }
+            let waiting = self.bus.stream().await?.cached_info().state.messages;
+            ensure!(waiting == 0, "{waiting} messages are on the stream");
+            Ok(())
+        })
+        .await
+    }
+}
+
+/// Tries until it works, for a minute and a half.
+pub async fn patiently<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let began = Instant::now();
+    loop {
+        match attempt().await {
+            Err(_) if began.elapsed().as_secs() < 90 => tokio::time::sleep(Duration::from_millis(30)).await,
+            outcome => return outcome.with_context(|| format!("gave up waiting until {what}")),
+        }
+    }
+}
+
+/// Runs a line of shell, with `path` as `$1`.
+pub fn shell(script: &str, path: &Path) -> Result<()> {
+    let output = Command::new("sh").args(["-ec", script, "sh"]).arg(path).output()?;
+    ensure!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+fn move_to_tmpfs(postgres: &mut Store) -> Result<()> {
+    postgres.process = None;
+    let home = postgres.folder.parent().context("no folder")?;
+    shell(r#"cp -a "$1" "$1.copy"; mount -t tmpfs -o size=4g tmpfs "$1"; cp -a "$1.copy/." "$1""#, home)?;
+    postgres.restart()
+}
+
+/// Midnight comes 20 s into the run, and the second challenge, verify and token are a minute off.
+fn shift_clocks(deployment: &mut Deployment, library: &Path) {
+    let to_midnight = 86_400 - Timestamp::now().seconds() % 86_400 - 20;
+    for (replica, skew) in deployment.replicas.iter_mut().zip([0, 0, 0, 0, 0, -60, 60, -60, 0, 0]) {
+        let shift = format!("{:+}", to_midnight + skew);
+        let settings =
+            [("LD_PRELOAD", library.display().to_string()), ("FAKETIME", shift), ("DONT_FAKE_MONOTONIC", "1".into())];
+        replica.env.extend(settings.map(|(name, value)| (name.to_owned(), value)));
+    }
+}
+
+/// The first replica of each service reaches every store through a proxy.
+async fn add_proxies(deployment: &mut Deployment) -> Result<Vec<(String, Proxy)>> {
+    let (stores, mut proxies) = (&deployment.stores, Vec::new());
+    for replica in &mut deployment.replicas[..5] {
+        for (name, store) in [("REDIS", &stores.redis), ("DATABASE", &stores.postgres), ("NATS", &stores.nats)] {
+            if name != "NATS" || !["challenge", "management"].contains(&replica.service) {
+                let proxy = Proxy::to(store.port).await?;
+                let url = store.url.replace(&format!(":{}", store.port), &format!(":{}", proxy.port));
+                replica.env.insert(format!("NOTAHUMAN_{name}_URL"), url);
+                proxies.push((format!("{} to {name}", replica.service), proxy));
+            }
+        }
+    }
+    Ok(proxies)
+}
