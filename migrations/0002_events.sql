@@ -41,6 +41,9 @@ create table event_rollups (
 ) with (fillfactor = 70);
 create index on event_rollups (agent_id, hour);
 
+-- The same by the day in UTC, so that a month is read in a few rows. `hour` is the day's first.
+create table event_daily_rollups (like event_rollups including all) with (fillfactor = 70);
+
 -- Apart from agent_keys, so that the projection never waits on a registry write.
 create table key_usage (
     key_id text collate "C" primary key,
@@ -75,6 +78,7 @@ declare
 begin
     perform pg_advisory_xact_lock(hashtext('notahuman.partitions'));
     delete from event_rollups where hour < cutoff;
+    delete from event_daily_rollups where hour < cutoff;
     delete from event_streams where last_at < cutoff;
     delete from events_set_aside where received_at < cutoff;
     for partition in

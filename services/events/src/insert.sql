@@ -23,6 +23,11 @@ with new as (
     select site_id, hour, coalesce(agent_id, ''), coalesce(failure_reason, ''), sum(count)
     from groups where class < 2 and site_id is not null group by 1, 2, 3, 4 order by 1, 2, 3, 4
     on conflict (site_id, hour, agent_id, failure_reason) do update set count = old.count + excluded.count
+), daily_rollups as (
+    insert into event_daily_rollups as old
+    select site_id, date_bin('1 day', hour, 'epoch'), coalesce(agent_id, ''), coalesce(failure_reason, ''), sum(count)
+    from groups where class < 2 and site_id is not null group by 1, 2, 3, 4 order by 1, 2, 3, 4
+    on conflict (site_id, hour, agent_id, failure_reason) do update set count = old.count + excluded.count
 ), usage as (
     insert into key_usage as old
     select key_id, max(last_at) from groups where class in (0, 2) and key_id is not null group by 1 order by 1

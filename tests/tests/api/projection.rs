@@ -39,6 +39,8 @@ async fn events_are_stored_once_bad_ones_set_aside_and_old_ones_dropped() {
     assert_eq!(count("select count(*) from events_set_aside").await, 3);
     assert_eq!(count("select sum(count)::bigint from event_rollups").await, 5);
     assert_eq!(count("select count(distinct tableoid) from events").await, 3);
+    let month = owner.api.get("dashboard?period=30d").await.ok()["summary"]["series"].clone();
+    assert_eq!(month.as_array().unwrap().iter().map(|day| day["verified"].as_i64().unwrap()).sum::<i64>(), 5);
     // Three events of one millisecond, across a page's edge.
     let cursor = owner.api.get("events?limit=2").await.ok()["next_cursor"].clone();
     assert_eq!(owner.events(&format!("cursor={}", cursor.as_str().unwrap()), 3).await, events[2..]);

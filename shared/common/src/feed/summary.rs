@@ -79,7 +79,8 @@ pub async fn summarise(db: &PgPool, user: &User, period: Period) -> Result<Summa
     let totals = sqlx::query_as(include_str!("summary.sql"))
         .bind(&owned.sites)
         .bind(&owned.agents)
-        .bind(Timestamp::from_seconds(start));
+        .bind(Timestamp::from_seconds(start))
+        .bind(Timestamp::from_seconds(start_of(24, HOUR) / DAY * DAY));
     let totals: Vec<Total> = totals.fetch_all(db).traced(Peer::Postgres, "events.summary").await?;
 
     let bucket = |index| Bucket { start: Timestamp::from_seconds(start + index * width), verified: 0, rejected: 0 };

@@ -1,9 +1,12 @@
--- Totals by hour, by reason and by agent. $1 sites, $2 agents, $3 since.
-with mine as (
-    select hour, agent_id, failure_reason, count from event_rollups where site_id = any($1) and hour >= $3
+-- Totals by hour, by reason and by agent. $1 sites, $2 agents, $3 since, $4 a midnight before which days stand for hours.
+with rollups as not materialized (
+    select * from event_rollups where hour >= greatest($3::timestamptz, $4::timestamptz)
     union all
-    select hour, agent_id, failure_reason, count from event_rollups
-    where agent_id = any($2) and hour >= $3 and site_id <> all($1)
+    select * from event_daily_rollups where hour >= $3 and hour < $4
+), mine as (
+    select hour, agent_id, failure_reason, count from rollups where site_id = any($1)
+    union all
+    select hour, agent_id, failure_reason, count from rollups where agent_id = any($2) and site_id <> all($1)
 ), totals as (
     select hour, failure_reason, agent_id,
         coalesce(sum(count) filter (where failure_reason = ''), 0)::bigint as verified,

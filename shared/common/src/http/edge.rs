@@ -32,7 +32,7 @@ pub const MAX_BODY: usize = 32_000;
 /// Every answer comes within 3 s of the request, unless its handler asks for longer.
 const DEADLINE: Duration = Duration::from_millis(2500);
 /// Requests in progress, long polls aside. More than this would only queue.
-const MAX_IN_PROGRESS: usize = 1024;
+const MAX_IN_PROGRESS: usize = 4096;
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// The routes that any web page may call.
 const OPEN_PATHS: [&str; 6] =
@@ -72,7 +72,10 @@ impl Edge {
             return "ok\n".into_response();
         }
         let began = Instant::now();
-        let place = self.in_progress.clone().try_acquire_owned().ok();
+        // New challenges are turned away first, so that no work is wasted on flows that cannot finish.
+        let is_shed =
+            self.in_progress.available_permits() < MAX_IN_PROGRESS / 2 && parts.uri.path() == "/api/v1/challenges";
+        let place = self.in_progress.clone().try_acquire_owned().ok().filter(|_| !is_shed);
         let has_place = place.is_some();
         let call = Call(Arc::new(Received {
             request_id: request_id(&parts.headers),

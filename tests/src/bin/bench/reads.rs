@@ -24,13 +24,15 @@ const FILL: &str = "
 
 /// What the projection would have derived.
 const DERIVE: &str = "
-    truncate event_streams, event_rollups;
+    truncate event_streams, event_rollups, event_daily_rollups;
     insert into event_streams select subject, class, min(first_at), max(last_at)
     from (select site_id, agent_id, class, min(created_at) first_at, max(created_at) last_at from events group by 1, 2, 3) pairs,
         lateral (values (site_id), (agent_id)) named (subject) group by 1, 2;
     insert into event_rollups
     select site_id, date_bin('1 hour', created_at, 'epoch'), agent_id, coalesce(failure_reason, ''), count(*)
     from events where class < 2 group by 1, 2, 3, 4 order by 2;
+    insert into event_daily_rollups
+    select site_id, date_bin('1 day', hour, 'epoch'), agent_id, failure_reason, sum(count) from event_rollups group by 1, 2, 3, 4;
     analyze";
 
 pub async fn run(options: &Options) -> Result<()> {
