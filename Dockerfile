@@ -1,6 +1,6 @@
 ARG BUILDER=docker.io/library/rust:1.95-bookworm
-# It must have the builder's glibc, and the public certificates in /etc/ssl/certs.
-ARG RUNTIME=gcr.io/distroless/cc-debian12:nonroot
+# It needs nothing: the libraries and the certificates come from the builder.
+ARG RUNTIME=scratch
 
 FROM ${RUNTIME} AS base
 ENV PATH=/usr/local/bin
@@ -19,7 +19,11 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
     cargo build --release --locked --package notahuman-server --package notahuman \
-    && install -s -D -t /out target/release/notahuman-server target/release/notahuman
+    && scripts/image-root /server target/release/notahuman-server \
+    && scripts/image-root /both target/release/notahuman-server target/release/notahuman
+
+FROM base AS with-agent
+COPY --from=compiled /both/ /
 
 FROM base
-COPY --from=compiled /out/ /usr/local/bin/
+COPY --from=compiled /server/ /

@@ -46,9 +46,10 @@ jobs:
         run: |
           docker run --name built "$IMAGE" --version
           test "$(docker export built | wc -c)" -lt 60000000
-      - name: Take the programs from it
+      - name: Take both programs from the same build
         run: |
-          docker cp built:/usr/local/bin programs
+          docker build --target with-agent --tag with-agent .
+          docker cp "$(docker create with-agent)":/usr/local/bin programs
           cp LICENSE programs
           tar -czf "$ARCHIVE" -C programs LICENSE notahuman notahuman-server
       - run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN" && docker push "$IMAGE"
