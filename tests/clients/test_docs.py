@@ -64,6 +64,7 @@ def test_the_programs_quick_start(world, tmp_path):
 def test_django_turnstile_needs_only_settings(world, tmp_path):
     world.register()
     with site("django", world, tmp_path):
+        assert run([*script("examples/shop/agent.js"), f"{world.origin}/form"]) == "Accepted\n"
         form = {"cf-turnstile-response": world.token()}
         answers = [httpx.post(f"{world.origin}/form", data=form).text for _ in range(2)]
         assert ["Accepted" in answer for answer in answers] == [True, False]
