@@ -95,3 +95,12 @@ test("with Supabase, a session is opened, renewed and ended", async (context) =>
     await liveThroughASession(page, "ada@example.com");
   });
 });
+
+test("under an HTTPS public URL, cookies are Secure and bound to the host", async (context) => {
+  const product = await startProduct({ PUBLIC_URL: "https://localhost:PORT" });
+  context.after(() => product.stop());
+  const body = new URLSearchParams({ email: "ada@example.com", password: PASSWORD });
+  const headers = { origin: product.issuer.replace("http", "https") };
+  const response = await fetch(`${product.issuer}/signup`, { method: "POST", headers, body, redirect: "manual" });
+  assert.equal(response.headers.getSetCookie().filter((cookie) => /^__Host-.*; Secure$/.test(cookie)).length, 2);
+});

@@ -192,7 +192,7 @@ for (const [status, code] of [[429, "RATE_LIMITED"], [503, "SERVICE_UNAVAILABLE"
     await page.route("**/challenges", (route) => route.fulfill({ status, headers, json: { error: { code } } }), { times: 1 });
     await page.clock.install();
     await visit(page);
-    await page.getByText("Trying again").waitFor();
+    await page.getByText("The service is busy. Trying again").waitFor();
     await page.clock.fastForward("08:00");
     await sleep(200);
     await widgetIn(page, "loading");

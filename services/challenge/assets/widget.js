@@ -168,7 +168,7 @@
         if (signal.aborted) return;
         failures = pause ? failures + 1 : 0;
         if (error && pause) {
-          if (!id) this.show("loading", "Agent verification", `${pause > 1 ? "The service is busy." : `Cannot reach ${issuer}.`} Trying again…`);
+          if (!id) this.show("loading", "Agent verification", `${body ? "The service is busy." : error.message} Trying again…`);
           if (failures == 3) this.tell("error-callback", error.code);
           const seconds = Math.max(pause, Math.min(2 ** (failures - 1), 30)) * (1 + Math.random() / 4);
           await new Promise((done) => setTimeout(done, seconds * 1000));

@@ -20,6 +20,7 @@ export async function listen(handler) {
   return { port, origin: `http://127.0.0.1:${port}`, close };
 }
 
+/** In a setting, `PORT` stands for the port that the product gets. */
 export async function startProduct(settings = {}, profile = "debug") {
   const { port, close } = await listen();
   await close();
@@ -27,7 +28,9 @@ export async function startProduct(settings = {}, profile = "debug") {
   // Under root, Postgres runs as another user.
   chmodSync(folder, 0o711);
   const env = { ...process.env };
-  for (const [name, value] of Object.entries({ LIMIT_SCALE: "100", ...settings })) env[`NOTAHUMAN_${name}`] = value;
+  for (const [name, value] of Object.entries({ LIMIT_SCALE: "100", ...settings })) {
+    env[`NOTAHUMAN_${name}`] = value.replace("PORT", port);
+  }
   const program = (name) => join(target, profile, name);
   const server = spawn(program("notahuman-server"), ["dev", "--port", port, "--data-dir", folder], { env });
   const exited = once(server, "exit");
