@@ -4,6 +4,7 @@ pub mod nats;
 pub mod postgres;
 mod redis;
 mod redis_url;
+mod sentinel;
 
 pub use self::{
     redis::{Redis, Script},

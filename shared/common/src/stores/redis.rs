@@ -6,17 +6,16 @@ use std::{
 };
 
 use crate::telemetry::{Peer, Traced};
-use futures_util::future::select_ok;
 use parking_lot::RwLock;
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, ErrorKind, FromRedisValue, Pipeline,
-    RedisError, RedisResult, ServerErrorKind,
+    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult,
+    ServerErrorKind,
     aio::{MultiplexedConnection, PubSub},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
 };
 
-use super::RedisUrl;
+use super::{RedisUrl, sentinel::find_master};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a failure to connect answers for everyone, so that an outage is not met with a storm of dials.
@@ -142,7 +141,7 @@ impl Redis {
         };
         let answer = in_time(request(Connection::clone(&connection))).await;
         if answer.as_ref().is_err_and(|error| connection.is_broken_by(error)) {
-            self.0.current.write().take_if(|current| Arc::ptr_eq(current, &connection));
+            self.hang_up(&connection);
         }
         answer
     }
@@ -155,16 +154,40 @@ impl Redis {
         if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| at.elapsed() < REDIAL_AFTER) {
             return Err(error.clone());
         }
-        let connection =
-            in_time(self.dial()).await.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
-        Ok(self.0.current.write().insert(Arc::new(connection)).clone())
+        let dialled = in_time(self.dial()).await;
+        let connection = dialled.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
+        Ok(self.0.current.write().insert(connection).clone())
     }
 
-    async fn dial(&self) -> RedisResult<Connection> {
+    fn hang_up(&self, connection: &Arc<Connection>) {
+        self.0.current.write().take_if(|current| Arc::ptr_eq(current, connection));
+    }
+
+    /// A master that was only cut off goes on answering for some ten seconds after the sentinels have replaced it.
+    fn follow_sentinels(&self, connection: &Arc<Connection>, master: ConnectionInfo) {
+        let (shared, connection) = (Arc::downgrade(&self.0), Arc::downgrade(connection));
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(TIMEOUT).await;
+                let (this, connection) = (Self(shared.upgrade()?), connection.upgrade()?);
+                if let RedisUrl::Sentinel { sentinels, master: name } = &this.0.url
+                    && in_time(find_master(sentinels, name)).await.is_ok_and(|named| named.addr() != master.addr())
+                {
+                    this.hang_up(&connection);
+                    return Some(());
+                }
+            }
+        });
+    }
+
+    async fn dial(&self) -> RedisResult<Arc<Connection>> {
         Ok(match &self.0.url {
-            RedisUrl::Single(node) => Connection::Node(dial_node(node).await?),
+            RedisUrl::Single(node) => Connection::Node(dial_node(node).await?).into(),
             RedisUrl::Sentinel { sentinels, master } => {
-                Connection::Node(dial_node(&find_master(sentinels, master).await?).await?)
+                let master = find_master(sentinels, master).await?;
+                let connection = Connection::Node(dial_node(&master).await?).into();
+                self.follow_sentinels(&connection, master);
+                connection
             }
             RedisUrl::Cluster(nodes) => {
                 let client = ClusterClient::builder(nodes.clone())
@@ -173,7 +196,7 @@ impl Redis {
                     .retries(3)
                     .min_retry_wait(10)
                     .max_retry_wait(50);
-                Connection::Cluster(client.build()?.get_async_connection().await?)
+                Connection::Cluster(client.build()?.get_async_connection().await?).into()
             }
         })
     }
@@ -191,28 +214,8 @@ async fn in_time<T>(work: impl Future<Output = RedisResult<T>>) -> RedisResult<T
     tokio::time::timeout(TIMEOUT, work).await.map_err(std::io::Error::from)?
 }
 
-async fn dial_node(node: &ConnectionInfo) -> RedisResult<MultiplexedConnection> {
+pub(super) async fn dial_node(node: &ConnectionInfo) -> RedisResult<MultiplexedConnection> {
     let config = AsyncConnectionConfig::new().set_response_timeout(None).set_pipeline_buffer_size(1024);
     let node = node.clone().set_tcp_settings(redis::io::tcp::TcpSettings::default().set_nodelay(true));
     Client::open(node)?.get_multiplexed_async_connection_with_config(&config).await
-}
-
-/// Asks all sentinels at once, so that a frozen one delays nothing, and takes the first master that says it is one.
-async fn find_master(sentinels: &[ConnectionInfo], name: &str) -> RedisResult<ConnectionInfo> {
-    let ask = async |sentinel: &ConnectionInfo| -> RedisResult<ConnectionInfo> {
-        let mut query = redis::cmd("SENTINEL");
-        let (host, port) =
-            query.arg("GET-MASTER-ADDR-BY-NAME").arg(name).query_async(&mut dial_node(sentinel).await?).await?;
-        let master = sentinel.clone().set_addr(match sentinel.addr().clone() {
-            ConnectionAddr::TcpTls { insecure, tls_params, .. } => {
-                ConnectionAddr::TcpTls { host, port, insecure, tls_params }
-            }
-            _ => ConnectionAddr::Tcp(host, port),
-        });
-        match redis::cmd("ROLE").query_async(&mut dial_node(&master).await?).await? {
-            redis::Role::Primary { .. } => Ok(master),
-            _ => Err((ErrorKind::MasterNameNotFoundBySentinel, "the sentinel names a replica").into()),
-        }
-    };
-    Ok(select_ok(sentinels.iter().map(|sentinel| Box::pin(ask(sentinel)))).await?.0)
 }
