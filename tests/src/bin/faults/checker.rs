@@ -73,7 +73,11 @@ pub async fn check(history: &History, windows: &[Window], db: &PgPool) -> anyhow
         }
         if let Some(&revoked) = history.revocations.get(&request.agent).filter(|revoked| **revoked < request.sent) {
             report.refused_as_revoked += 1;
-            if is_yes && !request.is_retry && !during(revoked, revoked, |fault| fault == Fault::RestorePostgres) {
+            // The stated edges: a restore undoes a revocation, and two masters can delay one by 5 s.
+            let is_undone = during(revoked, revoked, |fault| fault == Fault::RestorePostgres);
+            let is_delayed = during(revoked, revoked, |fault| fault == Fault::RedisFailover)
+                && (request.sent - revoked).as_secs() < 5;
+            if is_yes && !request.is_retry && !is_undone && !is_delayed {
                 violated("a stale grant");
             }
         }

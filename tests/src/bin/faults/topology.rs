@@ -103,7 +103,9 @@ fn data_node(folder: &Path, settings: &str) -> Result<Store> {
     redis_node(
         folder,
         &[CONFIG],
-        &format!("masterauth {PASSWORD}\nappendonly yes\nappendfsync no\nrepl-diskless-sync-delay 0\n{settings}"),
+        &format!(
+            "masterauth {PASSWORD}\nappendonly yes\nappendfsync no\nrepl-diskless-sync-delay 0\nshutdown-on-sigterm now nosave force\n{settings}"
+        ),
     )
 }
 
