@@ -116,7 +116,7 @@ impl Fault {
             Self::RestorePostgres => back_up(&stores.postgres)?,
             Self::FlushRedis => ask(&stores.redis, "FLUSHALL ASYNC").await?,
             Self::RedisOutOfMemory => ask(&stores.redis, "CONFIG SET maxmemory 1").await?,
-            Self::DeleteStream => drop(world.bus.jetstream.delete_stream(STREAM).await?),
+            Self::DeleteStream => ensure!(world.bus.jetstream.delete_stream(STREAM).await?.success),
             Self::FullBacklog => fill_backlog(world).await?,
             Self::UnreadableMessage => {
                 let publish =
@@ -148,7 +148,7 @@ impl Fault {
                 at.index = patiently("the stream has a leader", leader).await?.parse()?;
                 send(&world.nats_nodes[at.index].process, signal);
                 patiently("the stream has a new leader", async || {
-                    Ok(leader().await?.parse::<usize>().ok().filter(|new| *new != at.index).context("not yet")?)
+                    leader().await?.parse::<usize>().ok().filter(|new| *new != at.index).context("not yet")
                 })
                 .await?;
             }
