@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use async_nats::jetstream::{
     self, AckKind,
     consumer::{PullConsumer, pull},
-    stream::Stream,
+    stream::{State, Stream},
 };
 use chrono::{Days, NaiveDate, Utc};
 use futures_util::StreamExt;
@@ -45,7 +45,8 @@ impl Projection {
             loop {
                 let Err(cause) = self.consume().await;
                 tracing::warn!(cause = format!("{cause:#}"), "the projection is waiting");
-                tokio::time::sleep(Duration::from_secs(1)).await;
+                // Replicas fail together; this keeps them from making the stream and the consumer at the same instant.
+                tokio::time::sleep(Duration::from_millis(rand::random_range(500..1500))).await;
             }
         };
         let prune = async {
@@ -70,38 +71,57 @@ impl Projection {
             ..Default::default()
         };
         let mut stream = self.bus.stream().await?;
-        let mut consumer: PullConsumer = stream.get_or_create_consumer(CONSUMER, config).await?;
+        let mut consumer: PullConsumer = match stream.get_or_create_consumer(CONSUMER, config).await {
+            Ok(consumer) => consumer,
+            Err(cause) => return self.give_up_on_consumer(&mut stream, cause.into()).await,
+        };
+        let mut last_delivery = Instant::now();
         loop {
             let audit_at = Instant::now() + POLL;
             while Instant::now() < audit_at {
                 let mut batch = consumer.batch().max_messages(4).expires(POLL).messages().await?;
-                let patience = POLL + Duration::from_secs(1);
-                while let Some(message) = timeout(patience, batch.next()).await.context("NATS is silent")? {
+                while let Some(message) = timeout(POLL * 2, batch.next()).await.unwrap_or_default() {
                     self.handle(message.map_err(anyhow::Error::from_boxed)?).await?;
+                    last_delivery = Instant::now();
                 }
             }
-            // This also fails if the stream or the consumer was deleted, which a pull does not always say.
-            let done_up_to = consumer.info().await?.ack_floor.stream_sequence;
-            self.rescue(&mut stream, done_up_to).await?;
+            let (state, done_up_to) = (stream.info().await?.state.clone(), consumer.info().await);
+            if state.messages == 0 {
+                metrics::gauge!("notahuman_projection_lag_seconds").set(0);
+                last_delivery = Instant::now();
+            } else if last_delivery.elapsed() > ACK_WAIT * 3 {
+                return self.give_up_on_consumer(&mut stream, anyhow!("the consumer delivers nothing")).await;
+            }
+            // A NATS that was killed can come back with messages that its consumer counts as done. Asking also fails if
+            // the consumer was deleted, which a pull does not always say.
+            self.rescue(&stream, &state, done_up_to?.ack_floor.stream_sequence).await?;
         }
     }
 
-    /// A NATS that was killed can come back with messages that its consumer counts as done, and would never deliver.
-    async fn rescue(&self, stream: &mut Stream, done_up_to: u64) -> anyhow::Result<()> {
-        loop {
-            let state = &stream.info().await?.state;
-            let oldest = state.first_sequence;
-            if state.messages == 0 {
-                metrics::gauge!("notahuman_projection_lag_seconds").set(0);
+    /// Takes what is waiting without the consumer, and deletes that so that it is made afresh. A work queue keeps its
+    /// messages meanwhile.
+    async fn give_up_on_consumer<T>(&self, stream: &mut Stream, cause: anyhow::Error) -> anyhow::Result<T> {
+        let state = stream.info().await?.state.clone();
+        self.rescue(stream, &state, state.last_sequence).await?;
+        let _ = stream.delete_consumer(CONSUMER).await;
+        Err(cause)
+    }
+
+    /// Fetches, projects and removes the messages up to `last`, by their numbers.
+    async fn rescue(&self, stream: &Stream, state: &State, last: u64) -> anyhow::Result<()> {
+        let numbers = state.first_sequence..=last.min(state.last_sequence);
+        for number in numbers.take(if state.messages == 0 { 0 } else { 1000 }) {
+            // Some are gone: an acknowledged message is removed a moment later.
+            if let Ok(message) = stream.get_raw_message(number).await {
+                self.project_in_time(&message.payload).await?;
+                let _ = stream.delete_message(number).await;
             }
-            if state.messages == 0 || oldest > done_up_to {
-                return Ok(());
-            }
-            // It may be gone by now, as an acknowledged message is removed a moment later.
-            let Ok(message) = stream.get_raw_message(oldest).await else { return Ok(()) };
-            self.project(&message.payload).await?;
-            stream.delete_message(oldest).await?;
         }
+        Ok(())
+    }
+
+    async fn project_in_time(&self, payload: &[u8]) -> anyhow::Result<()> {
+        timeout(ACK_WAIT * 2, self.project(payload)).await.context("Postgres is silent")?
     }
 
     async fn handle(&self, message: jetstream::Message) -> anyhow::Result<()> {
@@ -109,8 +129,7 @@ impl Projection {
             let waited = Timestamp::now().millis() as f64 / 1e3 - info.published.unix_timestamp_nanos() as f64 / 1e9;
             metrics::gauge!("notahuman_projection_lag_seconds").set(waited.max(0.0));
         }
-        let projected =
-            timeout(ACK_WAIT * 2, self.project(&message.payload)).await.context("Postgres is silent").flatten();
+        let projected = self.project_in_time(&message.payload).await;
         let answer = if projected.is_ok() { AckKind::Ack } else { AckKind::Nak(Some(Duration::from_secs(2))) };
         message.ack_with(answer).await.map_err(anyhow::Error::from_boxed)?;
         // A newer format stays on the stream for an upgraded replica, and must not hold up the messages behind it.

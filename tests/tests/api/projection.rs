@@ -53,3 +53,24 @@ async fn events_are_stored_once_bad_ones_set_aside_and_old_ones_dropped() {
         .await;
     assert_eq!(count("select sum(count)::bigint from event_rollups").await, 4);
 }
+
+#[tokio::test]
+async fn a_consumer_that_delivers_nothing_is_replaced() {
+    let mut deployment = Deployment::prepare(Layout::All(1), &[]);
+    let bus = Bus::connect(&deployment.stores.nats.url.parse().unwrap(), 1).await.unwrap();
+    let stream = eventually("the stream exists", async || bus.stream().await.ok()).await;
+    // It cannot be pulled from, and nobody listens where it pushes to.
+    let useless = async_nats::jetstream::consumer::push::Config {
+        durable_name: Some("projection".into()),
+        deliver_subject: "nowhere".into(),
+        ..Default::default()
+    };
+    stream.create_consumer(useless).await.unwrap();
+    bus.jetstream.publish(SUBJECT, "waiting".into()).await.unwrap().await.unwrap();
+    deployment.launch();
+
+    let (owner, _, _) = crate::cast_of(&deployment).await;
+    owner.events("", 1).await;
+    let set_aside = sqlx::query_scalar::<_, Vec<u8>>("select payload from events_set_aside");
+    assert_eq!(set_aside.fetch_one(&deployment.db().await).await.unwrap(), b"waiting");
+}
