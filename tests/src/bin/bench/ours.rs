@@ -75,13 +75,11 @@ pub struct Ours {
 impl Ours {
     /// The limits are raised, and still counted.
     pub async fn start(layout: Layout, settings: &[(&str, &str)], sites: usize, agents: usize) -> Result<Self> {
-        let deployment = Deployment::start(layout, &[&[("LIMIT_SCALE", "100000")], settings].concat());
-        Ok(Self {
-            population: Population::seed(&deployment, sites, agents).await?,
-            db: deployment.db().await,
-            deployment,
-            expected: 0,
-        })
+        let mut deployment = Deployment::start(layout, &[&[("LIMIT_SCALE", "100000")], settings].concat());
+        let population = Population::seed(&deployment, sites, agents).await?;
+        // Started afresh, so that peak memory is the load's, and not that of hashing the owners' passwords.
+        deployment.launch();
+        Ok(Self { population, db: deployment.db().await, deployment, expected: 0 })
     }
 
     /// `serve all`, 4 sites and 40 agents.
