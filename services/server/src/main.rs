@@ -11,9 +11,6 @@ use notahuman_server::{
     users,
 };
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// The notahuman server. Every setting is a flag or a NOTAHUMAN_… environment variable.
 #[derive(Parser)]
 #[command(name = "notahuman-server", version)]
