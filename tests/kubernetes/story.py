@@ -29,12 +29,17 @@ def uids(*components):
     return {pod["metadata"]["uid"] for pod in HOME.pods(*components)}
 
 
+def reaches_every_service():
+    """An ingress learns of each service by itself, and only a service gives its answer an id."""
+    return all("x-request-id" in call("GET", path).headers for path in ["challenges", "verify", "jwks", "me", "events"])
+
+
 def install():
     HOME.create()
     APPS.create()
     HOME.deploy({})
     HOME.helm_test()
-    eventually("the ingress routes", lambda: call("GET", "jwks").ok)
+    eventually("the ingress routes", reaches_every_service)
     shop = Shop(Owner("owner@example.com", "/auth/v1/signup"))
     shop.verify()
     shop.check_events()
@@ -152,7 +157,7 @@ def uninstall_and_reinstall(shop):
     HOME.helm("uninstall", "--wait")
     eventually("the pods are gone", lambda: not uids(*SERVICES, "postgres", "redis", "nats"))
     HOME.deploy(UPGRADED)
-    eventually("the ingress routes", lambda: call("GET", "jwks").ok)
+    eventually("the ingress routes", reaches_every_service)
     assert published_kids() == kids
     assert shop.spend(token).json()["error"]["code"] == "TOKEN_EXPIRED", "a restarted Redis is another history"
     assert owner.ok("GET", "me"), "a session outlives the check of the first account's password"

@@ -57,7 +57,7 @@ async fn get_me(state: State, user: User) -> Result<Json<Me>> {
 /// Change the profile
 #[utoipa::path(
     patch, path = "/api/v1/me", operation_id = "updateMe", tag = "Accounts", security(("session" = [])),
-    request_body = ProfileChanges,
+    request_body = Option<ProfileChanges>,
     responses((status = 200, description = "The account.", body = Me)),
 )]
 async fn update_me(state: State, user: User, call: Call) -> Result<Json<Me>> {

@@ -56,8 +56,10 @@ macro_rules! checked_string {
 pub(crate) use checked_string;
 
 /// Declares an enum whose variants are fixed words, on the wire and in SQL.
+///
+/// The words are matched as `tt`: utoipa does not see a rename that arrives as a `literal`.
 macro_rules! words {
-    ($(#[$attribute:meta])* $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
+    ($(#[$attribute:meta])* $name:ident { $($variant:ident = $word:tt),+ $(,)? }) => {
         $(#[$attribute])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         #[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(type_name = "text"))]

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::checked::words;
 
 macro_rules! codes {
-    ($($variant:ident $word:literal $status:literal $advice:literal)+) => {
+    ($($variant:ident $word:tt $status:literal $advice:literal)+) => {
         words! {
             /// A stable name for what went wrong.
             Code { $($variant = $word),+ }

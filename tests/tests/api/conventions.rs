@@ -163,3 +163,10 @@ fn the_generated_files_are_current() {
         );
     }
 }
+
+#[test]
+fn the_schemas_list_the_words_that_are_sent() {
+    let schemas = &notahuman_server::openapi::document()["components"]["schemas"];
+    assert_eq!(schemas["Code"]["enum"], json!(notahuman_protocol::Code::ALL));
+    assert_eq!(schemas["Mode"]["enum"], json!(["live", "test"]));
+}

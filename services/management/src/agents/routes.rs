@@ -80,7 +80,7 @@ async fn read(state: State, user: User, Param(id): Param<AgentId>) -> Result<Jso
 #[utoipa::path(
     patch, path = "/api/v1/agents/{agent_id}", operation_id = "updateAgent", tag = "Agents", security(("session" = [])),
     params(("agent_id" = String, Path)),
-    request_body = AgentChanges,
+    request_body = Option<AgentChanges>,
     responses((status = 200, description = "The agent.", body = OneAgent)),
 )]
 async fn update(state: State, user: User, Param(id): Param<AgentId>, call: Call) -> Result<Json<OneAgent>> {

@@ -118,7 +118,7 @@ async fn get_user(user: Caller) -> Result<Json<User>> {
 /// Ends the account's other sessions.
 #[utoipa::path(
     put, path = "/auth/v1/user", operation_id = "updateUser", tag = "Accounts", security(("session" = [])),
-    request_body = UserChanges,
+    request_body = Option<UserChanges>,
     responses((status = 200, description = "The user.", body = User)),
 )]
 async fn update_user(state: State, user: Caller, call: Call) -> Result<Json<User>> {

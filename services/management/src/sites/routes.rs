@@ -86,7 +86,7 @@ async fn read(state: State, user: User, Param(id): Param<SiteId>) -> Result<Json
 #[utoipa::path(
     patch, path = "/api/v1/sites/{site_id}", operation_id = "updateSite", tag = "Sites", security(("session" = [])),
     params(("site_id" = String, Path)),
-    request_body = SiteChanges,
+    request_body = Option<SiteChanges>,
     responses((status = 200, description = "The site.", body = OneSite)),
 )]
 async fn update(state: State, user: User, Param(id): Param<SiteId>, call: Call) -> Result<Json<OneSite>> {
