@@ -48,7 +48,7 @@ pub struct SiteverifyAnswer {
 /// Always spends. A refusal is a 200 with `success: false` and one of Turnstile's codes.
 #[utoipa::path(
     post, path = "/api/v1/siteverify", operation_id = "siteverify", tag = "Tokens",
-    request_body(content((SiteverifyRequest = "application/json"), (SiteverifyRequest = "application/x-www-form-urlencoded"))),
+    request_body(content((Option<SiteverifyRequest> = "application/json"), (Option<SiteverifyRequest> = "application/x-www-form-urlencoded"))),
     responses((status = 200, description = "Whether the token was good.", body = SiteverifyAnswer)),
 )]
 pub async fn siteverify(State(state): State<Arc<Tokens>>, call: Call) -> Result<Json<SiteverifyAnswer>> {
