@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use async_nats::jetstream::{
     self, AckKind,
     consumer::{PullConsumer, pull},
@@ -45,8 +45,7 @@ impl Projection {
             loop {
                 let Err(cause) = self.consume().await;
                 tracing::warn!(cause = format!("{cause:#}"), "the projection is waiting");
-                // Replicas fail together; this keeps them from making the stream and the consumer at the same instant.
-                tokio::time::sleep(Duration::from_millis(rand::random_range(500..1500))).await;
+                tokio::time::sleep(Duration::from_secs(1)).await;
             }
         };
         let prune = async {
@@ -71,40 +70,23 @@ impl Projection {
             ..Default::default()
         };
         let mut stream = self.bus.stream().await?;
-        let mut consumer: PullConsumer = match stream.get_or_create_consumer(CONSUMER, config).await {
-            Ok(consumer) => consumer,
-            Err(cause) => return self.give_up_on_consumer(&mut stream, cause.into()).await,
-        };
-        let mut last_delivery = Instant::now();
+        let mut consumer: PullConsumer = stream.get_or_create_consumer(CONSUMER, config).await?;
         loop {
             let audit_at = Instant::now() + POLL;
             while Instant::now() < audit_at {
                 let mut batch = consumer.batch().max_messages(4).expires(POLL).messages().await?;
                 while let Some(message) = timeout(POLL * 2, batch.next()).await.unwrap_or_default() {
                     self.handle(message.map_err(anyhow::Error::from_boxed)?).await?;
-                    last_delivery = Instant::now();
                 }
             }
             let (state, done_up_to) = (stream.info().await?.state.clone(), consumer.info().await);
             if state.messages == 0 {
                 metrics::gauge!("notahuman_projection_lag_seconds").set(0);
-                last_delivery = Instant::now();
-            } else if last_delivery.elapsed() > ACK_WAIT * 3 {
-                return self.give_up_on_consumer(&mut stream, anyhow!("the consumer delivers nothing")).await;
             }
             // A NATS that was killed can come back with messages that its consumer counts as done. Asking also fails if
             // the consumer was deleted, which a pull does not always say.
             self.rescue(&stream, &state, done_up_to?.ack_floor.stream_sequence).await?;
         }
-    }
-
-    /// Takes what is waiting without the consumer, and deletes that so that it is made afresh. A work queue keeps its
-    /// messages meanwhile.
-    async fn give_up_on_consumer<T>(&self, stream: &mut Stream, cause: anyhow::Error) -> anyhow::Result<T> {
-        let state = stream.info().await?.state.clone();
-        self.rescue(stream, &state, state.last_sequence).await?;
-        let _ = stream.delete_consumer(CONSUMER).await;
-        Err(cause)
     }
 
     /// Fetches, projects and removes the messages up to `last`, by their numbers.

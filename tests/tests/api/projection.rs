@@ -1,6 +1,7 @@
 //! From the stream to Postgres.
 
-use notahuman_common::stores::nats::{Bus, SUBJECT};
+use async_nats::jetstream::stream::Stream;
+use notahuman_common::stores::nats::{Bus, STREAM, SUBJECT};
 use notahuman_protocol::{Timestamp, id};
 use notahuman_tests::{Deployment, Layout, eventually};
 use serde_json::{Value, json};
@@ -55,22 +56,24 @@ async fn events_are_stored_once_bad_ones_set_aside_and_old_ones_dropped() {
 }
 
 #[tokio::test]
-async fn a_consumer_that_delivers_nothing_is_replaced() {
+async fn a_stream_asked_for_during_a_deletion_keeps_its_messages() {
     let mut deployment = Deployment::prepare(Layout::All(1), &[]);
-    let bus = Bus::connect(&deployment.stores.nats.url.parse().unwrap(), 1).await.unwrap();
-    let stream = eventually("the stream exists", async || bus.stream().await.ok()).await;
-    // It cannot be pulled from, and nobody listens where it pushes to.
-    let useless = async_nats::jetstream::consumer::push::Config {
-        durable_name: Some("projection".into()),
-        deliver_subject: "nowhere".into(),
-        ..Default::default()
-    };
-    stream.create_consumer(useless).await.unwrap();
-    bus.jetstream.publish(SUBJECT, "waiting".into()).await.unwrap().await.unwrap();
-    deployment.launch();
+    let url = deployment.stores.nats.url.parse().unwrap();
+    let (relay, operator) = (Bus::connect(&url, 1).await.unwrap(), Bus::connect(&url, 1).await.unwrap());
+    let stream = eventually("the stream exists", async || relay.stream().await.ok()).await;
+    // More to remove draws the deletion out.
+    for number in 0..200 {
+        let ballast = deployment.stores.nats.folder.join(format!("jetstream/$G/streams/{STREAM}/ballast/{number}"));
+        std::fs::create_dir_all(ballast).unwrap();
+    }
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
 
-    let (owner, _, _) = crate::cast_of(&deployment).await;
-    owner.events("", 1).await;
-    let set_aside = sqlx::query_scalar::<_, Vec<u8>>("select payload from events_set_aside");
-    assert_eq!(set_aside.fetch_one(&deployment.db().await).await.unwrap(), b"waiting");
+    let is_new = |found: &Stream| found.cached_info().created != stream.cached_info().created;
+    let made_again = async { while !relay.stream().await.is_ok_and(|found| is_new(&found)) {} };
+    tokio::join!(operator.jetstream.delete_stream(STREAM), made_again).0.unwrap();
+    relay.jetstream.publish(SUBJECT, "kept".into()).await.unwrap().await.unwrap();
+
+    deployment.stores.nats.restart().unwrap();
+    let stream = eventually("NATS is back", async || relay.stream().await.ok()).await;
+    assert_eq!(stream.cached_info().state.messages, 1);
 }

@@ -1,6 +1,9 @@
 //! The JetStream stream that carries events from the relays to the projection.
 
-use std::{str::FromStr, time::Duration};
+use std::{
+    str::FromStr,
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 use async_nats::{
@@ -12,6 +15,9 @@ use super::decoded;
 
 pub const STREAM: &str = "NOTAHUMAN_EVENTS";
 pub const SUBJECT: &str = "notahuman.events";
+/// NATS 2.9 reports a stream as absent before it has removed its folder. A stream made in between loses its files: it
+/// acknowledges messages, may never deliver them, and is gone after a restart.
+const DELETION_TAKES: Duration = Duration::from_secs(2);
 
 /// One or more servers, comma-separated. The credentials of the first are used for all.
 #[derive(Clone)]
@@ -30,6 +36,7 @@ impl FromStr for NatsUrl {
 pub struct Bus {
     pub jetstream: jetstream::Context,
     replicas: usize,
+    started: Instant,
 }
 
 impl Bus {
@@ -51,7 +58,7 @@ impl Bus {
             .await?;
         let mut jetstream = jetstream::new(client);
         jetstream.set_timeout(Duration::from_secs(2));
-        Ok(Self { jetstream, replicas })
+        Ok(Self { jetstream, replicas, started: Instant::now() })
     }
 
     pub fn is_connected(&self) -> bool {
@@ -61,6 +68,11 @@ impl Bus {
     /// The stream, which is made if it is absent and otherwise left as the operator has it.
     pub async fn stream(&self) -> anyhow::Result<stream::Stream> {
         anyhow::ensure!(self.is_connected(), "not connected: check NOTAHUMAN_NATS_URL and its credentials");
+        if let Ok(stream) = self.jetstream.get_stream(STREAM).await {
+            return Ok(stream);
+        }
+        // A process that has only just started is meeting a first install, which should not have to wait.
+        tokio::time::sleep(self.started.elapsed().min(DELETION_TAKES)).await;
         let config = stream::Config {
             name: STREAM.into(),
             subjects: vec![SUBJECT.into()],

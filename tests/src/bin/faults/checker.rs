@@ -1,7 +1,7 @@
 //! Holds a history against the promises.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -14,7 +14,8 @@ use crate::{
 
 #[derive(Default)]
 pub struct Report {
-    pub violations: Vec<String>,
+    /// The cases of each kind.
+    pub violations: BTreeMap<&'static str, Vec<String>>,
     pub verifications: usize,
     pub slowest: Duration,
     requests: usize,
@@ -24,6 +25,12 @@ pub struct Report {
     events: usize,
     lost_at_edges: usize,
     days: i64,
+}
+
+impl Report {
+    fn violated(&mut self, kind: &'static str, case: String) {
+        self.violations.entry(kind).or_default().push(case);
+    }
 }
 
 impl std::fmt::Display for Report {
@@ -63,7 +70,7 @@ pub async fn check(history: &History, windows: &[Window], db: &PgPool) -> anyhow
 
     let mut winners: HashMap<_, HashSet<_>> = HashMap::new();
     for request in &history.requests {
-        let mut violated = |promise: &str| report.violations.push(format!("{promise}: {request:?}"));
+        let mut violated = |kind| report.violations.entry(kind).or_default().push(format!("{request:?}"));
         let is_yes = matches!(request.answer, Answer::Yes(_));
         if is_yes {
             let won = winners.entry((&request.challenge, request.spender.is_some())).or_default();
@@ -99,17 +106,19 @@ pub async fn check(history: &History, windows: &[Window], db: &PgPool) -> anyhow
         }
     }
     report.verifications = winners.keys().filter(|(_, is_spend)| *is_spend).count();
-    report.violations.extend(events.into_keys().map(|id| format!("an event of no request: {id}")));
+    events.into_keys().for_each(|id| report.violated("an event of no request", id));
 
     // Postgres also knows of the wins whose answers never arrived.
     let twice =
         "select challenge_id from events where failure_reason is null group by challenge_id, class having count(*) > 1";
     let twice: Vec<String> = sqlx::query_scalar(twice).fetch_all(db).await?;
-    report.violations.extend(twice.iter().map(|id| format!("two wins are recorded for {id}")));
+    twice.into_iter().for_each(|id| report.violated("two recorded wins", id));
     let totals = "select count(distinct tableoid), count(*) filter (where class < 2) - (select sum(count)::bigint from event_rollups) from events";
     let (days, difference): (i64, i64) = sqlx::query_as(totals).fetch_one(db).await?;
     report.days = days;
-    report.violations.extend((difference != 0).then(|| format!("the rollups are off by {difference}")));
+    if difference != 0 {
+        report.violated("rollups that differ from the events", format!("by {difference}"));
+    }
     Ok(report)
 }
 

@@ -59,14 +59,22 @@ pub struct Options {
 async fn main() -> Result<()> {
     let options = Options::parse();
     let mut world = World::start(&options).await?;
-    let traffic = traffic::Traffic::start(&world, options.clients).await?;
+    let outcome = run(&mut world, &options).await;
+    if outcome.is_err() {
+        println!("The logs are in {}", world.keep_logs()?.display());
+    }
+    outcome
+}
+
+async fn run(world: &mut World, options: &Options) -> Result<()> {
+    let traffic = traffic::Traffic::start(world, options.clients).await?;
     let (mut rng, mut deck) = (StdRng::seed_from_u64(options.seed), Vec::new());
     let (mut windows, mut slowest_recovery) = (Vec::new(), Duration::ZERO);
 
     for number in 1..=options.faults {
         // Dealt from a deck, so that even a short run has every kind.
         if deck.is_empty() {
-            deck = if options.only.is_empty() { Fault::deck(&options) } else { options.only.clone() };
+            deck = if options.only.is_empty() { Fault::deck(options) } else { options.only.clone() };
             deck.shuffle(&mut rng);
         }
         let fault = deck.pop().expect("the deck is not empty");
@@ -77,12 +85,12 @@ async fn main() -> Result<()> {
         let from = Instant::now();
         // These are half done when the fault begins, finished while it lasts, and tried again after it.
         let mut straddlers = join_all((0..8).map(|index| traffic.begin_flow(index % 2 == 0))).await;
-        let injected = fault.inject(&mut world, rng.random()).await?;
+        let injected = fault.inject(world, rng.random()).await?;
         let finish = join_all(straddlers.iter_mut().flatten().map(|flow| traffic.finish_flow(flow)));
         let hold = Duration::from_millis(if rng.random_bool(0.15) { 3500 } else { rng.random_range(200..1200) });
         let heal = async {
             tokio::time::sleep(hold).await;
-            fault.heal(&mut world, &injected).await.map(|()| Instant::now())
+            fault.heal(world, &injected).await.map(|()| Instant::now())
         };
         let healed = tokio::join!(heal, finish).0?;
         let recovery = traffic.wait_for_service(healed).await?;
@@ -104,8 +112,11 @@ async fn main() -> Result<()> {
         options.seed,
         windows.len()
     );
-    report.violations.iter().take(20).for_each(|violation| println!("violation: {violation}"));
-    ensure!(report.violations.is_empty(), "{} violations", report.violations.len());
+    for (kind, cases) in &report.violations {
+        println!("violation: {kind}, {} times", cases.len());
+        cases.iter().take(5).for_each(|case| println!("  {case}"));
+    }
+    ensure!(report.violations.is_empty(), "a promise was broken");
     ensure!(report.verifications > 0, "nothing was verified");
     if options.timed {
         ensure!(report.slowest < Duration::from_secs(3), "an answer took longer than 3 s");

@@ -1,7 +1,7 @@
 //! The deployment under test, with handles on everything that can be broken.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
     time::{Duration, Instant},
 };
@@ -52,6 +52,12 @@ impl World {
         let bus = Bus::connect(&deployment.env["NOTAHUMAN_NATS_URL"].parse()?, replicas).await?;
         deployment.launch();
         Ok(Self { redis: deployment.redis(), deployment, redis_nodes, nats_nodes, _sentinels: sentinels, proxies, bus })
+    }
+
+    /// Copies the logs out of the deployment's folder, which goes with it.
+    pub fn keep_logs(&self) -> Result<PathBuf> {
+        shell(r#"mkdir "$1.logs"; cp "$1"/*.log "$1.logs""#, self.deployment.folder())?;
+        Ok(self.deployment.folder().with_added_extension("logs"))
     }
 
     /// Until all three stores answer, which is when the time to recover starts.
