@@ -86,3 +86,29 @@ async fn events_are_filtered_paged_and_counted() {
         assert_eq!(dashboard["recent"].as_array().unwrap().len(), 10);
     }
 }
+
+#[tokio::test]
+async fn pages_over_busy_and_quiet_streams_miss_and_repeat_nothing() {
+    let ((owner, busy, agent), (_, elsewhere, visitor)) = tokio::join!(cast(), cast());
+    let quiet = owner.site().await;
+    let mut expected = Vec::new();
+    for (who, site, times) in [(&visitor, &quiet, 2), (&agent, &busy, 9), (&agent, &elsewhere, 3), (&visitor, &busy, 7)]
+    {
+        for _ in 0..times {
+            expected.push(who.prove(&site.challenge().await).await.ok()["verification"]["challenge_id"].clone());
+        }
+    }
+    // One more is the agent's registration.
+    let all = owner.events("", expected.len() + 1).await;
+    assert!(expected.iter().all(|id| all.iter().any(|event| event["challenge_id"] == *id)));
+
+    for limit in [1, 4, 21] {
+        let (mut paged, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(at) = cursor {
+            let page = owner.api.get(&format!("events?limit={limit}&cursor={at}")).await.ok();
+            paged.extend(page["events"].as_array().unwrap().iter().cloned());
+            cursor = page["next_cursor"].as_str().map(String::from);
+        }
+        assert_eq!(paged, all, "by {limit}");
+    }
+}

@@ -109,17 +109,30 @@ pub async fn list(db: &PgPool, user: &User, filter: &Filter) -> Result<Page> {
         (_, Some(agent)) => (&[][..], std::slice::from_ref(agent)),
         (Some(site), None) => (std::slice::from_ref(site), &[][..]),
     };
-    let query = sqlx::query_as(include_str!("list.sql"))
-        .bind(sites)
-        .bind(agents)
-        .bind(classes)
-        .bind(filter.since.unwrap_or(Timestamp::from_seconds(0)))
-        .bind(before)
-        .bind(before_id)
-        .bind(limit + 1)
-        .bind(&site)
-        .bind(&owned.agents);
-    let mut events: Vec<Event> = query.fetch_all(db).traced(Peer::Postgres, "events.list").await?;
+    // Planning for 90 partitions takes five times as long as the reading, and Postgres may not choose to keep a plan.
+    // A site and an agent together can mean reading all of the agent's events, which must not outlast the request.
+    let begin = "begin; set local plan_cache_mode = force_generic_plan; set local statement_timeout = '2.5s'";
+    let mut db = db.begin_with(begin).await?;
+    let mut read = async |since: Timestamp, is_sample: bool| {
+        let query = sqlx::query_as::<_, Event>(include_str!("list.sql"))
+            .bind(sites)
+            .bind(agents)
+            .bind(&classes)
+            .bind(since)
+            .bind(before)
+            .bind(&before_id)
+            .bind(limit + 1)
+            .bind(&site)
+            .bind(&owned.agents)
+            .bind(is_sample);
+        query.fetch_all(&mut *db).traced(Peer::Postgres, "events.list").await
+    };
+    let mut since = filter.since.unwrap_or(Timestamp::from_seconds(0));
+    // The page is no older than one filled from a few events of each stream, which saves reading a page from each.
+    if sites.len() + agents.len() > 2 {
+        since = read(since, true).await?.get(limit as usize).map_or(since, |event| event.created_at);
+    }
+    let mut events = read(since, false).await?;
     let has_more = events.len() > limit as usize;
     events.truncate(limit as usize);
     let next_cursor =

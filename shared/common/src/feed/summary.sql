@@ -4,13 +4,12 @@ with rollups as not materialized (
     union all
     select * from event_daily_rollups where hour >= $3 and hour < $4
 ), mine as (
-    select hour, agent_id, failure_reason, count from rollups where site_id = any($1)
-    union all
-    select hour, agent_id, failure_reason, count from rollups where agent_id = any($2) and site_id <> all($1)
+    select hour, agent_id, failure_reason, count, failure_reason = '' as is_verified
+    from rollups where site_id = any($1) or agent_id = any($2)
 ), totals as (
     select hour, failure_reason, agent_id,
-        coalesce(sum(count) filter (where failure_reason = ''), 0)::bigint as verified,
-        coalesce(sum(count) filter (where failure_reason <> ''), 0)::bigint as rejected
+        coalesce(sum(count) filter (where is_verified), 0)::bigint as verified,
+        coalesce(sum(count) filter (where not is_verified), 0)::bigint as rejected
     from mine group by grouping sets (hour, failure_reason, agent_id)
 )
 select * from (

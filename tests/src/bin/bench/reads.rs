@@ -75,13 +75,13 @@ pub async fn run(options: &Options) -> Result<()> {
             format!("authorization: Bearer {}\r\n", ours.population.owner.api.bearer.as_deref().unwrap_or_default());
         for path in &paths {
             let mut latencies = Vec::new();
-            for _ in 0..120 {
+            for _ in 0..340 {
                 let began = Instant::now();
                 connection.call(&format!("GET /api/v1/{path}"), &headers, "").await?;
                 latencies.push(began.elapsed());
             }
             // The first few prepare the statement on each of the pool's connections.
-            latencies.drain(..20);
+            latencies.drain(..40);
             latencies.sort();
             let run = Run { latencies, elapsed: Duration::ZERO };
             println!("  p50 {:5.1} ms   p99 {:5.1} ms   {path}", run.percentile(0.5), run.percentile(0.99));
