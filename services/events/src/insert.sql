@@ -1,23 +1,26 @@
 -- Inserts a batch, and updates what is derived from the rows that were new.
+-- The clause for conflicts costs a second look at the index for every row, so store.rs uncomments it only after one.
 -- Each upsert is ordered, so that two projections lock rows in the same order.
 with new as (
     insert into events (created_at, class, id, challenge_id, site_id, agent_id, agent_name, key_id, method,
         failure_reason, origin, action, intent, request_id)
     select * from unnest($1::timestamptz[], $2::smallint[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
         $8::text[], $9::text[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[])
-    on conflict do nothing
+    -- on conflict do nothing
     returning created_at, class, site_id, agent_id, key_id, failure_reason
 ), groups as (
     select site_id, agent_id, key_id, class, failure_reason, date_bin('1 hour', created_at, 'epoch') as hour,
-        count(*), min(created_at) as first_at, max(created_at) as last_at
+        count(*), max(created_at) as last_at
     from new group by 1, 2, 3, 4, 5, 6
 ), streams as (
+    -- Bounds in whole hours seldom need rewriting.
     insert into event_streams as old
-    select subject, class, min(first_at), max(last_at)
+    select subject, class, min(hour), max(hour) + interval '1 hour'
     from groups, lateral (values (site_id), (agent_id)) as named (subject)
     where subject is not null group by 1, 2 order by 1, 2
     on conflict (subject, class) do update
     set first_at = least(old.first_at, excluded.first_at), last_at = greatest(old.last_at, excluded.last_at)
+    where excluded.first_at < old.first_at or excluded.last_at > old.last_at
 ), rollups as (
     insert into event_rollups as old
     select site_id, hour, coalesce(agent_id, ''), coalesce(failure_reason, ''), sum(count)

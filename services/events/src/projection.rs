@@ -9,7 +9,7 @@ use async_nats::jetstream::{
     stream::{State, Stream},
 };
 use chrono::{Days, NaiveDate, Utc};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream::unfold};
 use notahuman_common::{stores::nats::Bus, telemetry};
 use notahuman_protocol::{
     Timestamp,
@@ -27,6 +27,8 @@ const CONSUMER: &str = "projection";
 /// Short, so that what a dead replica held is soon handed to another. Doing a batch twice is harmless.
 const ACK_WAIT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_secs(2);
+/// Messages in hand while catching up: one statement keeps only one of Postgres's cores busy.
+const AT_ONCE: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
 #[error("a message on the stream needs a newer notahuman-server")]
@@ -74,10 +76,13 @@ impl Projection {
         loop {
             let audit_at = Instant::now() + POLL;
             while Instant::now() < audit_at {
-                let mut batch = consumer.batch().max_messages(4).expires(POLL).messages().await?;
-                while let Some(message) = timeout(POLL * 2, batch.next()).await.unwrap_or_default() {
-                    self.handle(message.map_err(anyhow::Error::from_boxed)?).await?;
-                }
+                let batch = consumer.batch().max_messages(8).expires(POLL).messages().await?;
+                let messages =
+                    unfold(batch, async |mut batch| Some((timeout(POLL * 2, batch.next()).await.ok()??, batch)));
+                messages
+                    .map_err(anyhow::Error::from_boxed)
+                    .try_for_each_concurrent(AT_ONCE, |message| self.handle(message))
+                    .await?;
             }
             let (state, done_up_to) = (stream.info().await?.state.clone(), consumer.info().await);
             if state.messages == 0 {

@@ -1,12 +1,17 @@
 //! Writing events to Postgres. Writing one again changes nothing.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
 
-use notahuman_common::{feed::class, stores::postgres::sql_state};
+use notahuman_common::{
+    feed::class,
+    stores::postgres::{is_duplicate, sql_state},
+};
 use notahuman_protocol::event::{EventResult, Outcome};
 use sqlx::PgPool;
 
 const NO_PARTITION: &str = "23514";
+const INSERT: &str = include_str!("insert.sql");
+static INSERT_WHAT_IS_NEW: LazyLock<String> = LazyLock::new(|| INSERT.replace("-- on conflict", "on conflict"));
 
 /// Inserts the batch in one statement; if its data is at fault, row by row, setting the bad ones aside.
 pub async fn insert(db: &PgPool, events: &[Outcome]) -> sqlx::Result<()> {
@@ -39,24 +44,24 @@ fn is_bad_data(error: &sqlx::Error) -> bool {
 }
 
 async fn insert_all(db: &PgPool, events: &[Outcome]) -> sqlx::Result<()> {
-    match execute(db, events).await {
-        Err(error) if sql_state(&error).as_deref() == Some(NO_PARTITION) => {}
+    match execute(db, INSERT, events).await {
+        Err(error) if is_duplicate(&error) || sql_state(&error).as_deref() == Some(NO_PARTITION) => {}
         done => return done,
     }
     for day in events.iter().map(|event| event.created_at.0.date_naive()).collect::<BTreeSet<_>>() {
         sqlx::query("select add_event_partition($1)").bind(day).execute(db).await?;
     }
-    execute(db, events).await
+    execute(db, &INSERT_WHAT_IS_NEW, events).await
 }
 
-async fn execute(db: &PgPool, events: &[Outcome]) -> sqlx::Result<()> {
+async fn execute(db: &PgPool, statement: &'static str, events: &[Outcome]) -> sqlx::Result<()> {
     macro_rules! column {
         (|$event:ident| $value:expr) => {
             events.iter().map(|$event| $value).collect::<Vec<_>>()
         };
     }
     let result = |event: &Outcome| event.failure_reason.map_or(EventResult::Verified, |_| EventResult::Rejected);
-    let inserted: i64 = sqlx::query_scalar(include_str!("insert.sql"))
+    let inserted: i64 = sqlx::query_scalar(statement)
         .bind(column!(|e| e.created_at))
         .bind(column!(|e| class(e.kind, e.mode, result(e))))
         .bind(column!(|e| &e.id))
