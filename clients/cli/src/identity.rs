@@ -110,9 +110,13 @@ impl Identity {
         }
 
         let json = json.trim_start_matches('\u{feff}');
-        // Only the place is reported: serde's own message may quote a key.
+        // For a wrong value, serde's own message may quote a key.
         let broken = |at: serde_json::Error| {
-            Error::Identity(format!("{source} is not an identity: see line {}, column {}", at.line(), at.column()))
+            let mut why = at.to_string();
+            if at.is_data() && !why.starts_with("missing field") {
+                why = format!("a wrong value at line {} column {}", at.line(), at.column());
+            }
+            Error::Identity(format!("{source} is not an identity: {why}"))
         };
         match serde_json::from_str::<Versioned>(json).map_err(broken)?.version {
             VERSION => serde_json::from_str(json).map_err(broken),

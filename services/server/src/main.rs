@@ -11,6 +11,9 @@ use notahuman_server::{
     users,
 };
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The notahuman server. Every setting is a flag or a NOTAHUMAN_… environment variable.
 #[derive(Parser)]
 #[command(name = "notahuman-server", version)]
@@ -45,6 +48,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // Keeping freed pages for the usual second adds a third to the peak, and saves no time that can be measured.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     match run(Arguments::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -62,7 +67,8 @@ fn run(Arguments { command, settings }: Arguments) -> anyhow::Result<()> {
     };
     // Made and dropped outside the runtime, as the trace exporter's HTTP client is a blocking one.
     let _telemetry = Telemetry::start(&settings, name, log_level)?;
-    let runtime = tokio::runtime::Runtime::new()?;
+    // For background work: requests have threads of their own.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Dev(options) => dev::run(options, settings).await,

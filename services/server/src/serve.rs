@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use axum::{Router, response::IntoResponse, routing::get};
+use axum::{Router, routing::get};
 use futures_util::{
     FutureExt,
     future::{BoxFuture, join_all},
@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use notahuman_challenge::Challenges;
 use notahuman_common::{
     Core, Error,
-    http::{self, Edge},
+    http::{self, Edge, Workers},
     keys::Keys,
     relay,
     stores::nats::Bus,
@@ -27,7 +27,6 @@ use tokio::{
     task::JoinHandle,
 };
 use tokio_util::sync::CancellationToken;
-use tower_http::catch_panic::CatchPanicLayer;
 
 use crate::{settings::Settings, stores, telemetry};
 
@@ -92,7 +91,7 @@ impl Server {
                 listen(address).with_context(|| format!("cannot listen on {address} (NOTAHUMAN_METRICS_LISTEN)"))?;
             chores.push(telemetry::serve_metrics(listener)?.boxed());
         }
-        let http = tokio::spawn(http::serve(listener, edge.clone(), core.draining.clone()));
+        let http = tokio::spawn(http::serve(listener, Workers::start()?, edge.clone(), core.draining.clone()));
 
         stores::wait_for_redis(&core.redis).await?;
         stores::wait_for_schema(&core.db).await;
@@ -101,10 +100,7 @@ impl Server {
             let (core, stop) = (core.clone(), stop_relay.clone());
             tokio::spawn(relay::run(core, bus, stop))
         });
-        edge.open(
-            routes
-                .layer(CatchPanicLayer::custom(|_| Error::unavailable("server", "a handler panicked").into_response())),
-        );
+        edge.open(routes);
         tracing::info!(service = service.name(), %address, issuer = %core.issuer, version = env!("CARGO_PKG_VERSION"), "ready");
         Ok(Self { core, http, relay, stop_relay, chores: tokio::spawn(join_all(chores)) })
     }

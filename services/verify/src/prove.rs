@@ -63,7 +63,9 @@ pub async fn visit(state: State<Arc<Verify>>, id: Param<String>, call: Call) -> 
 async fn verify(state: &Verify, call: &Call, id_in_path: Option<String>) -> Result<Verification> {
     state.limits.by_network(Limit::VerifyNetwork, &call.network).await?;
     let submission = Submission::read(call, id_in_path)?;
-    let record = state.live.find(&submission.challenge_id).await?;
+    let id = submission.challenge_id.parse().map_err(|_| Code::ChallengeNotFound)?;
+    // A registration activates its key before anything is decided.
+    let record = state.live.glance(id, |record| record.site_key().is_some()).await?.ok_or(Code::ChallengeNotFound)?;
     let mut hearing = Hearing::new(state, call, record, submission.method());
     let verdict = match hearing.check_open() {
         Ok(()) => judge(state, call, &hearing.record, &submission, &mut hearing.claimant).await,

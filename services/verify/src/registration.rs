@@ -37,11 +37,7 @@ pub async fn judge(state: &Verify, record: &Record, submission: &Submission, cla
 async fn activate(state: &Verify, key: &Key) -> Result<()> {
     let mut write = state.registry.write().await?;
     // Read again under the lock: a revocation may have come since.
-    let current = sqlx::query_as(
-        "select k.id as key_id, k.status as key_status, public_key, a.id, a.name, a.status
-         from agent_keys k join agents a on a.id = k.agent_id where k.id = $1",
-    );
-    let current: Key = current.bind(&key.id).fetch_optional(write.db()).await?.ok_or(Code::AgentUnknown)?;
+    let current = Key::load(write.db(), &key.id).await?.ok_or(Code::AgentUnknown)?;
     match current.check() {
         Ok(()) | Err(Code::KeyPending) => {}
         Err(code) => return Err(code.into()),

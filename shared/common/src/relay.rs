@@ -106,10 +106,12 @@ async fn take(core: &Core, shard: usize) -> Option<Vec<Queued>> {
 }
 
 async fn publish(bus: &Bus, events: Vec<&Queued>) -> anyhow::Result<()> {
+    let bytes: usize = events.iter().map(|(_, event)| event.len() + 1).sum();
     let mut events = events.into_iter().peekable();
     let mut acknowledgements = Vec::new();
     while events.peek().is_some() {
         let mut message = format!(r#"{{"version":{BUS_VERSION},"events":["#).into_bytes();
+        message.reserve(bytes.min(MESSAGE_BYTES) + 4096);
         while let Some((_, event)) = events.next_if(|_| message.len() < MESSAGE_BYTES) {
             message.extend_from_slice(event);
             message.push(b',');

@@ -36,7 +36,7 @@ struct Genuine {
 
 pub async fn check(core: &Core, ring: &Ring, presented: Presented<'_>) -> Result<CheckedToken> {
     let now = Timestamp::now();
-    let token = recognise(core, ring, presented.token.trim(), now).await?;
+    let token = recognise(core, ring, &presented, now).await?;
     let spender = presented.idempotency_key.map_or_else(rand::random, sha256);
     let spender = &spender[..16];
     if presented.consume && token.record.as_ref().is_some_and(|record| record.spent_by.as_deref() == Some(spender)) {
@@ -68,9 +68,14 @@ pub async fn check(core: &Core, ring: &Ring, presented: Presented<'_>) -> Result
 }
 
 /// Matching the record proves more than the signature does, which is checked only to tell one refusal from another.
-async fn recognise(core: &Core, ring: &Ring, token: &str, now: Timestamp) -> Result<Genuine> {
+async fn recognise(core: &Core, ring: &Ring, presented: &Presented<'_>, now: Timestamp) -> Result<Genuine> {
+    let token = presented.token.trim();
     let unverified = Claims::unverified(token).ok_or(Code::TokenInvalid)?;
-    let record = core.live.read(unverified.jti.clone(), false).await?;
+    let record = if presented.consume {
+        core.live.glance(unverified.jti.clone(), |record| record.grant.is_some() && record.spent_by.is_none()).await?
+    } else {
+        Box::pin(core.live.read(unverified.jti.clone(), false)).await?
+    };
     if let Some((claims, issued)) = record.as_ref().and_then(|record| record.token(&core.issuer))
         && bool::from(sha256(issued).ct_eq(&sha256(token)))
     {

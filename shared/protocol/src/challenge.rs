@@ -1,13 +1,14 @@
 //! Challenges as the API shows them.
 
-use rand::{RngExt, distr::SampleString};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha512};
 use utoipa::ToSchema;
 
 use crate::{
     Origin,
     checked::words,
     id::{ChallengeId, SiteKey},
+    key::base64url,
     verification::Verification,
 };
 
@@ -53,10 +54,17 @@ pub fn verify_url(issuer: &Origin) -> String {
     [issuer.as_str(), "/api/v1/verify"].concat()
 }
 
-/// 86 characters that decode to 64 bytes in both base64 alphabets, which Web Bot Auth signers insist on.
-pub fn random_nonce() -> String {
-    let mut rng = rand::rng();
-    let mut nonce = rand::distr::Alphanumeric.sample_string(&mut rng, 85);
-    nonce.push(['A', 'Q', 'g', 'w'][rng.random_range(0..4)]);
-    nonce
+/// A challenge's nonce, kept as the 128 random bits that it is drawn from.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Nonce([u8; 16]);
+
+impl Nonce {
+    pub fn random() -> Self {
+        Self(rand::random())
+    }
+
+    /// 86 characters that decode to 64 bytes in both base64 alphabets, which Web Bot Auth signers insist on.
+    pub fn text(&self) -> String {
+        base64url(Sha512::digest(self.0)).replace(['-', '_'], "0")
+    }
 }

@@ -20,10 +20,19 @@ impl std::fmt::Display for Invalid {
 
 impl std::error::Error for Invalid {}
 
-/// Declares a string newtype whose only way in from outside is its `FromStr`.
+/// Declares a string newtype whose only way in from outside is its `FromStr`. With `without serde`, that is the caller's.
 macro_rules! checked_string {
     ($(#[$attribute:meta])* $name:ident) => {
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, utoipa::ToSchema)]
+        checked_string!($(#[$attribute])* #[derive(serde::Serialize)] $name without serde);
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_str($crate::checked::Parse(std::marker::PhantomData))
+            }
+        }
+    };
+    ($(#[$attribute:meta])* $name:ident without serde) => {
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
         #[cfg_attr(feature = "sqlx", derive(sqlx::Type), sqlx(transparent))]
         $(#[$attribute])*
         pub struct $name(String);
@@ -43,12 +52,6 @@ macro_rules! checked_string {
         impl From<$name> for String {
             fn from(value: $name) -> String {
                 value.0
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_str($crate::checked::Parse(std::marker::PhantomData))
             }
         }
     };

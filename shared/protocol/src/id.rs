@@ -3,8 +3,13 @@
 use std::str::FromStr;
 
 use rand::Rng;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use crate::{Invalid, challenge::Mode, checked::checked_string};
+use crate::{
+    Invalid,
+    challenge::Mode,
+    checked::{Parse, checked_string},
+};
 
 const BASE32: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
 
@@ -14,8 +19,18 @@ pub fn random(prefix: &str, length: usize) -> String {
     rand::rng().fill_bytes(bytes);
     let mut id = String::with_capacity(prefix.len() + length);
     id.push_str(prefix);
-    id.extend(bytes.iter().map(|byte| char::from(BASE32[usize::from(byte % 32)])));
+    id.extend(bytes.iter().map(|byte| digit(*byte)));
     id
+}
+
+/// The character for a byte's five low bits.
+pub fn digit(byte: u8) -> char {
+    char::from(BASE32[usize::from(byte % 32)])
+}
+
+/// The five bits that a character of an id stands for.
+pub fn value_of(digit: u8) -> u8 {
+    if digit.is_ascii_digit() { digit - b'2' + 26 } else { digit - b'a' }
 }
 
 fn parse(text: &str, prefix: &str, length: usize) -> Result<String, Invalid> {
@@ -26,10 +41,47 @@ fn parse(text: &str, prefix: &str, length: usize) -> Result<String, Invalid> {
     }
 }
 
+/// Binary formats get an id as one number, its prefix's index and then its digits: that is half of its size in Redis.
+macro_rules! packed {
+    ($name:ident, $prefixes:expr, $length:literal) => {
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                if serializer.is_human_readable() {
+                    return serializer.serialize_str(&self.0);
+                }
+                let index = $prefixes.iter().take_while(|prefix| !self.0.starts_with(*prefix)).count() as u128;
+                let digits = self.0.bytes().skip(self.0.len() - $length);
+                serializer.serialize_u128(digits.fold(index, |number, digit| number << 5 | u128::from(value_of(digit))))
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                if deserializer.is_human_readable() {
+                    return deserializer.deserialize_str(Parse(std::marker::PhantomData));
+                }
+                let number = u128::deserialize(deserializer)?;
+                let prefix = $prefixes.get((number >> (5 * $length)) as usize).copied();
+                let mut id = String::with_capacity(10 + $length);
+                id.push_str(prefix.ok_or_else(|| D::Error::custom("not a packed id"))?);
+                id.extend((0..$length).rev().map(|place| digit((number >> (5 * place)) as u8)));
+                Ok(Self(id))
+            }
+        }
+    };
+}
+
 macro_rules! random_id {
     ($(#[$attribute:meta])* $name:ident, $prefix:literal, $length:literal) => {
         checked_string!($(#[$attribute])* $name);
-
+        random_id!(@behaviour $name, $prefix, $length);
+    };
+    ($(#[$attribute:meta])* $name:ident, $prefix:literal, $length:literal, packed) => {
+        checked_string!($(#[$attribute])* $name without serde);
+        packed!($name, [$prefix], $length);
+        random_id!(@behaviour $name, $prefix, $length);
+    };
+    (@behaviour $name:ident, $prefix:literal, $length:literal) => {
         impl $name {
             pub fn random() -> Self {
                 Self(random($prefix, $length))
@@ -52,11 +104,11 @@ random_id! {
 }
 random_id! {
     /// `key_` and 16 characters.
-    KeyId, "key_", 16
+    KeyId, "key_", 16, packed
 }
 random_id! {
     /// `site_` and 16 characters.
-    SiteId, "site_", 16
+    SiteId, "site_", 16, packed
 }
 random_id! {
     /// `ev_` and 26 characters.
@@ -65,8 +117,9 @@ random_id! {
 
 checked_string! {
     /// A site's public key: `site_live_` or `site_test_`, and 24 characters.
-    SiteKey
+    SiteKey without serde
 }
+packed!(SiteKey, [SiteKey::LIVE, SiteKey::TEST], 24);
 
 impl SiteKey {
     const LIVE: &str = "site_live_";

@@ -1,14 +1,18 @@
 //! Ed25519 keys and signatures, in the forms that people and libraries hand them over.
 
+use std::sync::LazyLock;
+
+use aws_lc_rs::{
+    encoding::AsBigEndian,
+    signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey},
+};
 use base64::{
     Engine,
     engine::general_purpose::{URL_SAFE_NO_PAD, URL_SAFE_PAD_INDIFFERENT},
 };
-pub use ed25519_dalek::Signature;
-use ed25519_dalek::{
-    Signer, SigningKey, VerifyingKey,
-    pkcs8::{PrivateKeyInfoRef, spki::SubjectPublicKeyInfoRef},
-};
+use curve25519_dalek::{constants::EIGHT_TORSION, edwards::CompressedEdwardsY};
+pub use ed25519::Signature;
+use ed25519::pkcs8::{PrivateKeyInfoRef, spki::SubjectPublicKeyInfoRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -31,7 +35,7 @@ pub fn any_base64(text: &str) -> Option<Vec<u8>> {
 
 /// An Ed25519 public key that is canonical and not of small order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct PublicKey(VerifyingKey);
+pub struct PublicKey([u8; 32]);
 
 fn private_key() -> Refusal {
     Code::KeyInvalid.because("This is a private key. It was not stored. Make a new pair, and send only the public key.")
@@ -41,20 +45,28 @@ fn other_algorithm(name: &str) -> Refusal {
     Code::KeyInvalid.because(format!("This key is for {name}. Make an Ed25519 key and send its public half."))
 }
 
+fn broken_jwk(fault: impl std::fmt::Display) -> Refusal {
+    Code::KeyInvalid.because(format!("This JWK {fault}. Send the public key as your library exports it."))
+}
+
 impl PublicKey {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Refusal> {
-        let key = VerifyingKey::try_from(bytes).map_err(|_| Code::KeyInvalid)?;
-        if key.is_weak() || key.to_edwards().compress().as_bytes() != key.as_bytes() {
+        let given = CompressedEdwardsY::from_slice(bytes).map_err(|_| Code::KeyInvalid)?;
+        let point = given.decompress().ok_or(Code::KeyInvalid)?;
+        if point.is_small_order() || point.compress() != given {
             return Err(Code::KeyInvalid.because("This key is of small order or not canonical. Make a new one."));
         }
-        Ok(Self(key))
+        Ok(Self(given.0))
     }
 
     /// Reads raw or SPKI base64, PEM, or a JWK as JSON text.
     pub fn from_text(text: &str) -> Result<Self, Refusal> {
         let text = text.trim_start_matches('\u{feff}').trim();
         if text.starts_with('{') {
-            return Self::from_jwk(&serde_json::from_str(text).map_err(|_| Code::KeyInvalid)?);
+            // A `Value`'s errors give a place and never quote the text.
+            return Self::from_jwk(
+                &serde_json::from_str(text).map_err(|why| broken_jwk(format_args!("is not JSON ({why})")))?,
+            );
         }
         if text.contains("PRIVATE KEY-----") {
             return Err(private_key());
@@ -91,12 +103,13 @@ impl PublicKey {
         }
         Err(match (jwk["kty"].as_str(), jwk["crv"].as_str()) {
             (Some("OKP"), Some("Ed25519")) => {
-                return Self::from_bytes(&jwk["x"].as_str().and_then(any_base64).ok_or(Code::KeyInvalid)?);
+                let x = jwk["x"].as_str().and_then(any_base64).filter(|x| x.len() == 32);
+                return Self::from_bytes(&x.ok_or_else(|| broken_jwk("has no `x` of 32 bytes in base64url"))?);
             }
             (Some("OKP"), Some(curve @ ("X25519" | "X448" | "Ed448"))) => other_algorithm(curve),
             (Some("RSA"), _) => other_algorithm("RSA"),
             (Some("EC"), _) => other_algorithm("ECDSA"),
-            _ => Code::KeyInvalid.into(),
+            _ => broken_jwk(r#"lacks "kty": "OKP" or "crv": "Ed25519""#),
         })
     }
 
@@ -110,8 +123,11 @@ impl PublicKey {
         base64url(sha256(format!(r#"{{"crv":"Ed25519","kty":"OKP","x":"{}"}}"#, self.encode())))
     }
 
+    /// Strict. AWS-LC refuses an `s` that is not reduced and an `R` that is not canonical, which leaves small orders.
     pub fn verifies(&self, message: &str, signature: &Signature) -> bool {
-        self.0.verify_strict(message.as_bytes(), signature).is_ok()
+        static SMALL_ORDER: LazyLock<[[u8; 32]; 8]> = LazyLock::new(|| EIGHT_TORSION.map(|point| point.compress().0));
+        !SMALL_ORDER.contains(signature.r_bytes())
+            && UnparsedPublicKey::new(&ED25519, self.0).verify(message.as_bytes(), &signature.to_bytes()).is_ok()
     }
 
     pub fn jwk(&self, kid: String) -> Jwk {
@@ -121,32 +137,37 @@ impl PublicKey {
 
 /// An Ed25519 private key. In a file it is its seed in base64url, as in a JWK's `d`.
 #[derive(Clone)]
-pub struct PrivateKey(SigningKey);
+pub struct PrivateKey(Ed25519KeyPair);
 
 impl PrivateKey {
     pub fn random() -> Self {
-        Self(SigningKey::from_bytes(&rand::random()))
+        Self::from_seed(rand::random())
+    }
+
+    fn from_seed(seed: [u8; 32]) -> Self {
+        Self(Ed25519KeyPair::from_seed_unchecked(&seed).expect("any 32 bytes are a seed"))
     }
 
     pub fn public(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key())
+        PublicKey(self.0.public_key().as_ref().try_into().expect("a public key has 32 bytes"))
     }
 
     pub fn sign(&self, message: &str) -> Signature {
-        self.0.sign(message.as_bytes())
+        Signature::from_slice(self.0.sign(message.as_bytes()).as_ref()).expect("a signature has 64 bytes")
     }
 }
 
 impl Serialize for PrivateKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&base64url(self.0.to_bytes()))
+        let seed = self.0.seed().and_then(|seed| seed.as_be_bytes()).map_err(serde::ser::Error::custom)?;
+        serializer.serialize_str(&base64url(seed.as_ref()))
     }
 }
 
 impl<'de> Deserialize<'de> for PrivateKey {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let key = any_base64(&String::deserialize(deserializer)?).and_then(|seed| seed[..].try_into().ok());
-        key.map(Self).ok_or_else(|| serde::de::Error::custom("a private key is 32 bytes in base64url"))
+        let seed = any_base64(&String::deserialize(deserializer)?).and_then(|seed| seed.try_into().ok());
+        seed.map(Self::from_seed).ok_or_else(|| serde::de::Error::custom("a private key is 32 bytes in base64url"))
     }
 }
 

@@ -59,6 +59,9 @@ async fn an_unfit_key_is_named_for_what_it_is_and_not_echoed() {
         (json!({ "kty": "RSA", "n": "AQAB", "e": "AQAB" }), "RSA"),
         (json!(der("MCowBQYDK2VuAyEA", &key)), "X25519"),
         (json!(format!("AQ{}", "A".repeat(41))), "small order"),
+        (json!({ "kty": "OKP", "crv": "Ed25519", "x": "AQAB" }), "no `x` of 32 bytes"),
+        (json!({ "x": key.public().encode() }), "kty"),
+        (json!(format!(r#"{{"d": {} "#, json!(key))), "not JSON"),
         (json!("not a key"), "Ed25519"),
     ] {
         let refusal =

@@ -1,6 +1,7 @@
 //! One store at a time goes away, and comes back.
 
 use nix::sys::signal::{Signal, kill};
+use notahuman_server::dev::child::free_port;
 use notahuman_tests::{Deployment, Layout, ORIGIN, Site, eventually, text};
 use serde_json::json;
 
@@ -57,6 +58,22 @@ async fn a_frozen_redis_refuses_and_a_restarted_one_expires_what_it_held() {
     let after = site.read(&proven).await;
     assert_eq!((&after["status"], &after["result"]), (&json!("EXPIRED"), &json!(null)));
     site.spend(&agent.token(&site).await).await.ok();
+}
+
+#[tokio::test]
+async fn a_promotion_that_drops_no_connection_expires_at_once() {
+    let deployment = Deployment::start(Layout::All(1), &[]);
+    let ((_, site, agent), redis) = (cast_of(&deployment).await, deployment.redis());
+    let (token, pending) = (agent.token(&site).await, site.challenge().await);
+    // Both shards have now been seen in the old history, which is all that a glance goes by.
+    site.read(&pending).await;
+    let mut promotion = redis::pipe();
+    promotion.cmd("REPLICAOF").arg("127.0.0.1").arg(free_port()).cmd("REPLICAOF").arg("NO").arg("ONE");
+    redis.pipeline::<()>(&promotion).await.unwrap();
+
+    let (spend, proof) = tokio::join!(site.spend(&token), agent.prove(&pending));
+    spend.refused(400, "TOKEN_EXPIRED");
+    proof.refused(410, "CHALLENGE_EXPIRED");
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::{net::TcpStream, process::Command};
 
 use axum::{Json, Router, extract::Request};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use notahuman_protocol::{Timestamp, challenge::random_nonce, key::PrivateKey};
+use notahuman_protocol::{Timestamp, challenge::Nonce, key::PrivateKey};
 use notahuman_server::dev::child::{Child, free_port};
 use notahuman_tests::{Account, Agent, Deployment, ORIGIN, Reply, Site, directory::serve, eventually, root, text};
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
@@ -77,7 +77,7 @@ impl Stage {
 /// A Web Bot Auth signature over `components`, built by hand. Those that are headers are sent too.
 pub fn signed(key: &PrivateKey, components: &[(&'static str, &str)], age: i64) -> HeaderMap {
     let names: Vec<_> = components.iter().map(|(name, _)| format!("{name:?}")).collect();
-    let (created, keyid, nonce) = (Timestamp::now().seconds() - age, key.public().thumbprint(), random_nonce());
+    let (created, keyid, nonce) = (Timestamp::now().seconds() - age, key.public().thumbprint(), Nonce::random().text());
     let (names, expires) = (names.join(" "), created + 3600);
     let input =
         format!(r#"({names});created={created};expires={expires};keyid="{keyid}";nonce="{nonce}";tag="web-bot-auth""#);

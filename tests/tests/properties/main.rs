@@ -1,6 +1,7 @@
 //! Seeded property tests of what we parse.
 
 mod invariants;
+mod strictness;
 
 use notahuman_common::{
     http::{Network, parse_cidr, parse_form, parse_json},
@@ -8,7 +9,7 @@ use notahuman_common::{
 };
 use notahuman_protocol::{
     Origin, Timestamp,
-    id::{AgentId, ChallengeId, SiteKey},
+    id::{AgentId, ChallengeId, KeyId, SiteKey},
     key::{PublicKey, any_base64, base64url},
     policy::Policy,
     text::{Email, Intent, Website},
@@ -79,6 +80,12 @@ proptest! {
     fn every_name_gives_a_valid_agent_id(name in "\\PC{0,80}") {
         let id = AgentId::random(&name, 4);
         prop_assert_eq!(format!(" {}\n", id.as_str().to_uppercase()).parse::<AgentId>().unwrap(), id);
+    }
+
+    #[test]
+    fn ids_survive_being_packed(digits in "[a-z2-7]{24}", mode in "live|test") {
+        let ids: (SiteKey, KeyId) = (format!("site_{mode}_{digits}").parse().unwrap(), format!("key_{}", &digits[..16]).parse().unwrap());
+        prop_assert_eq!(postcard::from_bytes::<(SiteKey, KeyId)>(&postcard::to_stdvec(&ids).unwrap()).unwrap(), ids);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use notahuman_protocol::{
     Code, Timestamp,
     event::{Kind, Outcome},
     httpsig::{BotSignature, Message, Step},
-    id::{ChallengeId, EventId},
+    id::{self, ChallengeId, EventId},
     key::PublicKey,
     secret::sha256,
     verification::Method,
@@ -82,8 +82,7 @@ impl Door<'_> {
     /// Stands where a challenge's id would. Every copy of a signature has the same, under any site key or action.
     fn record_id(&self, key: &PublicKey, nonce: &str) -> ChallengeId {
         let hash = sha256([&key.encode(), self.origin.authority(), nonce].join(" "));
-        let digits =
-            hash[..26].iter().map(|byte| char::from(b"abcdefghijklmnopqrstuvwxyz234567"[usize::from(byte % 32)]));
+        let digits = hash[..26].iter().copied().map(id::digit);
         format!("ch_{}", String::from_iter(digits)).parse().expect("26 digits of base32 make an id")
     }
 

@@ -24,7 +24,8 @@ pub async fn authenticate(
         target: call.uri.path_and_query().map_or("/", |target| target.as_str()),
         headers: &call.headers,
     };
-    let signature = BotSignature::parse(&message, Some(&record.terms.nonce))?;
+    let nonce = record.terms.nonce.text();
+    let signature = BotSignature::parse(&message, Some(&nonce))?;
     let checks = async {
         claimant.method = method(&signature, record, may_visit)?;
         let key = signer(state, call, &message, &signature, record.mode(), claimant).await?;
@@ -35,7 +36,7 @@ pub async fn authenticate(
 
 /// What ties the signature to this challenge: its nonce, or for a hosted agent the id in the path.
 fn method(signature: &BotSignature, record: &Record, may_visit: bool) -> Result<Method> {
-    let refusal = if signature.nonce.trim_end_matches('=') == record.terms.nonce {
+    let refusal = if signature.nonce.trim_end_matches('=') == record.terms.nonce.text() {
         return Ok(Method::WebBotAuth);
     } else if !may_visit {
         Step::Header.refuses(

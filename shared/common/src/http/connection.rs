@@ -20,9 +20,9 @@ use tokio::{
     sync::Semaphore,
     time::Instant,
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::sync::CancellationToken;
 
-use super::{Edge, MAX_BODY};
+use super::{Edge, MAX_BODY, Workers};
 
 const MAX_CONNECTIONS: usize = 20_000;
 const MAX_HEAD: usize = 32 * 1024;
@@ -33,15 +33,18 @@ const IDLE_FOR: Duration = Duration::from_secs(130);
 const DRAIN_WITHIN: Duration = Duration::from_secs(8);
 
 /// Serves until `draining` is cancelled, and then finishes the requests in progress.
-pub async fn serve(listener: TcpListener, edge: Arc<Edge>, draining: CancellationToken) {
-    let (connections, room) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+pub async fn serve(listener: TcpListener, workers: Workers, edge: Arc<Edge>, draining: CancellationToken) {
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accept = async || (room.clone().acquire_owned().await, listener.accept().await);
     while let Some((place, accepted)) = draining.run_until_cancelled(accept()).await {
-        match accepted {
+        // A stream belongs to the runtime that made it, so it goes to its worker as a plain socket.
+        match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
             Ok((stream, peer)) => {
                 let (edge, draining) = (edge.clone(), draining.child_token());
-                connections.spawn(async move {
-                    serve_one(stream, peer.ip(), &edge, draining).await;
+                workers.spawn(async move {
+                    if let Ok(stream) = TcpStream::from_std(stream) {
+                        serve_one(stream, peer.ip(), &edge, draining).await;
+                    }
                     drop(place);
                 });
             }
@@ -52,8 +55,7 @@ pub async fn serve(listener: TcpListener, edge: Arc<Edge>, draining: Cancellatio
         }
     }
     drop(listener);
-    connections.close();
-    let _ = tokio::time::timeout(DRAIN_WITHIN, connections.wait()).await;
+    let _ = tokio::time::timeout(DRAIN_WITHIN, workers.finish()).await;
 }
 
 async fn serve_one(stream: TcpStream, peer: IpAddr, edge: &Edge, draining: CancellationToken) {
@@ -61,6 +63,7 @@ async fn serve_one(stream: TcpStream, peer: IpAddr, edge: &Edge, draining: Cance
     let phase = &Mutex::new(Phase::Receiving(Instant::now()));
     let service = hyper::service::service_fn(|request: hyper::Request<Incoming>| async move {
         let (parts, body) = request.into_parts();
+        phase.lock().begin_receiving();
         let body = receive(body).await?;
         *phase.lock() = Phase::Answering;
         let response = edge.answer(peer, parts, body).await;
@@ -68,7 +71,8 @@ async fn serve_one(stream: TcpStream, peer: IpAddr, edge: &Edge, draining: Cance
         Ok::<_, io::Error>(response)
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
-    builder.max_buf_size(MAX_HEAD).header_read_timeout(None).writev(false);
+    // Watching for a hang-up would take a second read buffer for each request. Every handler has a deadline instead.
+    builder.max_buf_size(MAX_HEAD).header_read_timeout(None).writev(false).half_close(true);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(Watched { stream, phase }), service));
     let mut overdue = pin!(overdue(phase));
     tokio::select! {
@@ -102,6 +106,14 @@ enum Phase {
     Answering,
 }
 
+impl Phase {
+    fn begin_receiving(&mut self) {
+        if let Self::Idle(_) = self {
+            *self = Self::Receiving(Instant::now());
+        }
+    }
+}
+
 /// Resolves once the client has taken too long. One timer serves all of a connection's requests.
 async fn overdue(phase: &Mutex<Phase>) {
     loop {
@@ -132,10 +144,7 @@ impl AsyncRead for Watched<'_> {
     ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
         if read.is_ready() {
-            let mut phase = self.phase.lock();
-            if let Phase::Idle(_) = *phase {
-                *phase = Phase::Receiving(Instant::now());
-            }
+            self.phase.lock().begin_receiving();
         }
         read
     }

@@ -1,6 +1,9 @@
 //! What every request passes through: its id and network, the deadline, shedding, common headers, and its record.
 
 use std::{
+    convert::Infallible,
+    panic::AssertUnwindSafe,
+    pin::pin,
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
@@ -12,6 +15,7 @@ use axum::{
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, request::Parts},
     response::{IntoResponse, Response},
 };
+use futures_util::FutureExt;
 use ipnet::IpNet;
 use notahuman_protocol::{Code, id};
 use opentelemetry::{
@@ -20,7 +24,7 @@ use opentelemetry::{
 };
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tower::{ServiceExt, util::MapRequestLayer};
+use tower::{Service, util::MapRequestLayer};
 
 use super::{
     Call, Network,
@@ -105,7 +109,9 @@ impl Edge {
             Some(router) => {
                 parts.uri = without_trailing_slash(parts.uri);
                 parts.extensions.insert(call.clone());
-                let routed = in_time(&call, router.clone().oneshot(Request::from_parts(parts, Body::empty())));
+                // Pinned here, each future is built in place; nested, each would copy those inside it.
+                let routed = pin!(router.clone().call(Request::from_parts(parts, Body::empty())));
+                let routed = pin!(in_time(&call, routed));
                 CURRENT.scope(call.clone(), telemetry::within(span.clone(), routed)).await
             }
         };
@@ -132,12 +138,14 @@ fn without_trailing_slash(uri: Uri) -> Uri {
     uri.path().strip_suffix('/').filter(|path| !path.is_empty()).and_then(|path| path.parse().ok()).unwrap_or(uri)
 }
 
-async fn in_time(call: &Call, handler: impl Future<Output = Result<Response, std::convert::Infallible>>) -> Response {
-    let mut handler = std::pin::pin!(handler);
+async fn in_time(call: &Call, handler: impl Future<Output = Result<Response, Infallible>> + Unpin) -> Response {
+    let mut handler = AssertUnwindSafe(handler).catch_unwind();
     let mut allowed = DEADLINE;
     while !allowed.is_zero() {
-        if let Ok(Ok(response)) = tokio::time::timeout(allowed, &mut handler).await {
-            return response;
+        match tokio::time::timeout(allowed, &mut handler).await {
+            Ok(Ok(Ok(response))) => return response,
+            Ok(Err(_)) => return refuse(call, Error::unavailable("server", "a handler panicked")),
+            Err(_) => {}
         }
         allowed = std::mem::take(&mut call.turn.lock().extra_time);
     }

@@ -21,7 +21,7 @@ use crate::{Result, http::Network, stores::Redis};
 /// A replica takes hits from a large limit a thousandth at a time, and spends them without asking Redis. So no limit is
 /// ever passed, a busy counter is no hot key, and a limit may refuse early by that much for each replica.
 const RESERVE_SHARE: u64 = 1000;
-const MAX_RESERVES: usize = 10_000;
+const MAX_RESERVES: usize = 100_000;
 
 pub struct Limits {
     redis: Redis,

@@ -15,6 +15,7 @@ macro_rules! script {
     }};
 }
 
+mod read;
 mod record;
 mod seen;
 
@@ -23,7 +24,12 @@ use std::{
     time::Duration,
 };
 
-use notahuman_protocol::{Code, Timestamp, challenge::Mode, event::Outcome, id::ChallengeId};
+use notahuman_protocol::{
+    Code, Timestamp,
+    challenge::Mode,
+    event::Outcome,
+    id::{self, ChallengeId},
+};
 pub use record::{Grant, Record, Terms, TokenParts};
 use redis::Cmd;
 
@@ -45,8 +51,7 @@ pub fn outbox_key(shard: usize) -> String {
 }
 
 fn shard_of(id: &ChallengeId) -> usize {
-    let first = id.as_str().as_bytes()["ch_".len()];
-    usize::from(if first.is_ascii_digit() { first - b'2' + 26 } else { first - b'a' }) % SHARDS
+    usize::from(id::value_of(id.as_str().as_bytes()["ch_".len()])) % SHARDS
 }
 
 fn record_key(id: &ChallengeId) -> String {
@@ -80,6 +85,7 @@ struct Shard {
     has_events: AtomicBool,
     /// Until this time, in milliseconds, its Redis is taken to have memory to spare.
     roomy_until: AtomicI64,
+    last_seen: parking_lot::Mutex<Option<read::Sighting>>,
 }
 
 impl Live {
@@ -110,19 +116,6 @@ impl Live {
             roomy_until.store(now.millis() + 250, Ordering::Relaxed);
         }
         Ok(Record::new(id, terms))
-    }
-
-    /// With `watch`, the challenge's id is published on [`SETTLED_CHANNEL`] when it leaves `PENDING`.
-    pub async fn read(&self, id: ChallengeId, watch: bool) -> Result<Option<Record>> {
-        let fields: Option<record::Fields> =
-            self.redis.run(script!("read"), &[&record_key(&id)], |c| c.arg(watch)).await?;
-        fields.map(|fields| Record::unpack(id, fields)).transpose()
-    }
-
-    /// Reads the challenge that a caller named.
-    pub async fn find(&self, unverified_id: &str) -> Result<Record> {
-        let id = unverified_id.parse().map_err(|_| Code::ChallengeNotFound)?;
-        Ok(self.read(id, false).await?.ok_or(Code::ChallengeNotFound)?)
     }
 
     /// Decides a proof and queues its event, at once. An error says that the challenge overruled `event`.

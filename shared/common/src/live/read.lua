@@ -1,9 +1,8 @@
--- ARGV: whether to watch it. Returns the terms, grant, spender and attempts, and whether it is rejected and stale.
-local h, c, g, u, a, r = unpack(redis.call('HMGET', KEYS[1], 'h', 'c', 'g', 'u', 'a', 'r'))
-if not h then
-  return nil
+-- ARGV: whether to watch it, and the fields to read. Returns the present history, and those fields.
+if ARGV[1] == '1' then
+  local h, g, r = unpack(redis.call('HMGET', KEYS[1], 'h', 'g', 'r'))
+  if h and not g and not r then
+    redis.call('HSETNX', KEYS[1], 'w', '1')
+  end
 end
-if ARGV[1] == '1' and not g and not r then
-  redis.call('HSETNX', KEYS[1], 'w', '1')
-end
-return { c, g, u, a, r and 1 or 0, h ~= history() and 1 or 0 }
+return { history(), redis.call('HMGET', KEYS[1], unpack(ARGV, 2)) }

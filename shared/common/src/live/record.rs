@@ -5,7 +5,7 @@
 
 use notahuman_protocol::{
     Origin, Timestamp,
-    challenge::{Challenge, Mode, Purpose, Status, challenge_url, random_nonce, verify_url},
+    challenge::{Challenge, Mode, Nonce, Purpose, Status, challenge_url, verify_url},
     event::{Kind, Outcome},
     id::{ChallengeId, EventId, KeyId, SiteId, SiteKey},
     token::{Claims, with_signature},
@@ -23,7 +23,7 @@ pub struct Terms {
     pub origin: String,
     pub action: String,
     pub intent: Option<String>,
-    pub nonce: String,
+    pub nonce: Nonce,
     pub created_at: i64,
     pub ttl: u32,
 }
@@ -62,7 +62,7 @@ impl Terms {
             origin: origin.into(),
             action,
             intent,
-            nonce: random_nonce(),
+            nonce: Nonce::random(),
             created_at: Timestamp::now().seconds(),
             ttl,
         }
@@ -81,7 +81,9 @@ pub struct Record {
     pub stale: bool,
 }
 
-pub(super) type Fields = (Vec<u8>, Option<Vec<u8>>, Option<Vec<u8>>, Option<u32>, bool, bool);
+/// The fields that make a [`Record`], in the order of [`Fields`].
+pub(super) const FIELDS: [&str; 6] = ["h", "c", "g", "u", "a", "r"];
+pub(super) type Fields = (Option<String>, Option<Vec<u8>>, Option<Vec<u8>>, Option<Vec<u8>>, Option<u32>, Option<u8>);
 
 pub(super) fn pack(value: &impl Serialize) -> Vec<u8> {
     postcard::to_extend(value, Vec::with_capacity(256)).expect("a record is plain data")
@@ -92,11 +94,19 @@ impl Record {
         Self { id, terms, grant: None, spent_by: None, attempts: 0, rejected: false, stale: false }
     }
 
-    pub(super) fn unpack(id: ChallengeId, (terms, grant, spent_by, attempts, rejected, stale): Fields) -> Result<Self> {
+    /// `history` is Redis's present one.
+    pub(super) fn unpack(id: ChallengeId, fields: Fields, history: &str) -> Result<Option<Self>> {
+        let (Some(made_in), Some(terms), grant, spent_by, attempts, rejected) = fields else { return Ok(None) };
         let unreadable = |cause| Error::unavailable("redis", format_args!("a record is unreadable: {cause}"));
-        let terms = postcard::from_bytes(&terms).map_err(unreadable)?;
-        let grant = grant.map(|grant| postcard::from_bytes(&grant)).transpose().map_err(unreadable)?;
-        Ok(Self { id, terms, grant, spent_by, attempts: attempts.unwrap_or(0), rejected, stale })
+        Ok(Some(Self {
+            id,
+            terms: postcard::from_bytes(&terms).map_err(unreadable)?,
+            grant: grant.map(|grant| postcard::from_bytes(&grant)).transpose().map_err(unreadable)?,
+            spent_by,
+            attempts: attempts.unwrap_or(0),
+            rejected: rejected.is_some(),
+            stale: made_in != history,
+        }))
     }
 
     pub fn expires_at(&self) -> i64 {
@@ -136,7 +146,7 @@ impl Record {
             origin: self.terms.origin.clone(),
             action: self.terms.action.clone(),
             intent: self.terms.intent.clone(),
-            nonce: self.terms.nonce.clone(),
+            nonce: self.terms.nonce.text(),
             created_at: self.terms.created_at,
             expires_at: self.expires_at(),
             challenge_url: challenge_url(issuer, &self.id),

@@ -12,7 +12,7 @@ use notahuman_protocol::{
     verification::Subject,
 };
 use serde::Serialize;
-use sqlx::{FromRow, PgPool, Row, postgres::PgRow};
+use sqlx::{FromRow, PgExecutor, PgPool, Row, postgres::PgRow};
 use utoipa::ToSchema;
 
 macro_rules! status {
@@ -27,6 +27,13 @@ macro_rules! status {
                 self.serialize(f)
             }
         }
+    };
+}
+
+macro_rules! keys {
+    () => {
+        "select k.id as key_id, k.status as key_status, public_key, a.id, a.name, a.status
+         from agent_keys k join agents a on a.id = k.agent_id "
     };
 }
 
@@ -83,6 +90,11 @@ impl Agent {
 }
 
 impl Key {
+    /// Straight from Postgres.
+    pub async fn load(db: impl PgExecutor<'_>, id: &KeyId) -> sqlx::Result<Option<Self>> {
+        sqlx::query_as(concat!(keys!(), "where k.id = $1")).bind(id).fetch_optional(db).await
+    }
+
     /// Whether the agent may verify with this key.
     pub fn check(&self) -> Result<(), Code> {
         self.agent.check()?;
@@ -116,7 +128,7 @@ pub(super) enum Entry {
 impl Entry {
     /// Roughly the bytes of memory held.
     pub fn weight(&self) -> u32 {
-        let Self::Site(site) = self else { return 768 };
+        let Self::Site(site) = self else { return 512 };
         let listed = site
             .policy
             .rules
@@ -152,12 +164,6 @@ impl Name<'_> {
                 sqlx::query_as(concat!($($sql),+)).bind($argument).fetch_optional(db).await?.map(Arc::new).map(Entry::$variant)
             };
         }
-        macro_rules! keys {
-            () => {
-                "select k.id as key_id, k.status as key_status, public_key, a.id, a.name, a.status
-                 from agent_keys k join agents a on a.id = k.agent_id "
-            };
-        }
         Ok(match *self {
             Self::Site(key) => {
                 load!(
@@ -173,7 +179,7 @@ impl Name<'_> {
                  from site_secrets join sites on id = site_id where hash = $1"
             ),
             Self::Agent(id) => load!(Agent, id, "select id, name, status from agents where id = $1"),
-            Self::Key(id) => load!(Key, id, keys!(), "where k.id = $1"),
+            Self::Key(id) => Key::load(db, id).await?.map(Arc::new).map(Entry::Key),
             Self::Thumbprint(thumbprint) => {
                 load!(Key, thumbprint, keys!(), "where thumbprint = $1 and activated_at is not null")
             }

@@ -1,5 +1,6 @@
 //! Connections to Redis, Postgres and NATS. Each is made lazily, and made again after a failure.
 
+mod batch;
 pub mod nats;
 pub mod postgres;
 mod redis;

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Context;
 use async_nats::{
     ConnectOptions, ServerAddr,
-    jetstream::{self, stream},
+    jetstream::{self, ErrorCode, context::GetStreamErrorKind, stream},
 };
 
 use super::decoded;
@@ -68,8 +68,10 @@ impl Bus {
     /// The stream, which is made if it is absent and otherwise left as the operator has it.
     pub async fn stream(&self) -> anyhow::Result<stream::Stream> {
         anyhow::ensure!(self.is_connected(), "not connected: check NOTAHUMAN_NATS_URL and its credentials");
-        if let Ok(stream) = self.jetstream.get_stream(STREAM).await {
-            return Ok(stream);
+        let is_absent = |kind| matches!(kind, GetStreamErrorKind::JetStream(why) if why.error_code() == ErrorCode::STREAM_NOT_FOUND);
+        match self.jetstream.get_stream(STREAM).await {
+            Err(error) if is_absent(error.kind()) => {}
+            found => return Ok(found?),
         }
         // A process that has only just started is meeting a first install, which should not have to wait.
         tokio::time::sleep(self.started.elapsed().min(DELETION_TAKES)).await;

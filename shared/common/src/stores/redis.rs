@@ -1,7 +1,7 @@
-//! One multiplexed connection to Redis, whatever its topology.
+//! Redis, whatever its topology, through one multiplexed connection for each thread.
 
 use std::{
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Once, Weak},
     time::{Duration, Instant},
 };
 
@@ -15,7 +15,9 @@ use redis::{
     cluster_async::ClusterConnection,
 };
 
-use super::{RedisUrl, sentinel::find_master};
+use thread_local::ThreadLocal;
+
+use super::{RedisUrl, batch::Batched, sentinel::find_master};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a failure to connect answers for everyone, so that an outage is not met with a storm of dials.
@@ -36,7 +38,7 @@ impl Script {
 
 #[derive(Clone)]
 enum Connection {
-    Node(MultiplexedConnection),
+    Node(Batched),
     Cluster(ClusterConnection),
 }
 
@@ -46,13 +48,25 @@ pub struct Redis(Arc<Shared>);
 
 struct Shared {
     url: RedisUrl,
-    current: RwLock<Option<Arc<Connection>>>,
+    lines: ThreadLocal<Line>,
+    follower: Once,
+}
+
+struct Dialled {
+    connection: Connection,
+    /// Where the sentinels sent it.
+    master: Option<ConnectionInfo>,
+}
+
+#[derive(Default)]
+struct Line {
+    current: RwLock<Option<Arc<Dialled>>>,
     last_dial_failure: tokio::sync::Mutex<Option<(Instant, RedisError)>>,
 }
 
 impl Redis {
     pub fn new(url: RedisUrl) -> Self {
-        Self(Arc::new(Shared { url, current: RwLock::default(), last_dial_failure: tokio::sync::Mutex::default() }))
+        Self(Arc::new(Shared { url, lines: ThreadLocal::new(), follower: Once::new() }))
     }
 
     pub async fn command<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
@@ -134,21 +148,22 @@ impl Redis {
     where
         F: Future<Output = RedisResult<T>>,
     {
-        let current = self.0.current.read().clone();
-        let connection = match current {
-            Some(connection) => connection,
-            None => Box::pin(self.reconnect()).await?,
+        let line = self.0.lines.get_or_default();
+        let current = line.current.read().clone();
+        let dialled = match current {
+            Some(dialled) => dialled,
+            None => Box::pin(self.reconnect(line)).await?,
         };
-        let answer = in_time(request(Connection::clone(&connection))).await;
-        if answer.as_ref().is_err_and(|error| connection.is_broken_by(error)) {
-            self.hang_up(&connection);
+        let answer = in_time(request(dialled.connection.clone())).await;
+        if answer.as_ref().is_err_and(|error| dialled.connection.is_broken_by(error)) {
+            self.hang_up(&dialled);
         }
         answer
     }
 
-    async fn reconnect(&self) -> RedisResult<Arc<Connection>> {
-        let mut last_failure = self.0.last_dial_failure.lock().await;
-        if let Some(connection) = self.0.current.read().clone() {
+    async fn reconnect(&self, line: &Line) -> RedisResult<Arc<Dialled>> {
+        let mut last_failure = line.last_dial_failure.lock().await;
+        if let Some(connection) = line.current.read().clone() {
             return Ok(connection);
         }
         if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| at.elapsed() < REDIAL_AFTER) {
@@ -156,38 +171,43 @@ impl Redis {
         }
         let dialled = in_time(self.dial()).await;
         let connection = dialled.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
-        Ok(self.0.current.write().insert(connection).clone())
+        Ok(line.current.write().insert(connection).clone())
     }
 
-    fn hang_up(&self, connection: &Arc<Connection>) {
-        self.0.current.write().take_if(|current| Arc::ptr_eq(current, connection));
+    /// Drops every thread's connection, or one that is idle would fail a request long after Redis was back.
+    fn hang_up(&self, broken: &Arc<Dialled>) {
+        if self.connections().any(|current| Arc::ptr_eq(&current, broken)) {
+            self.0.lines.iter().for_each(|line| *line.current.write() = None);
+        }
+    }
+
+    fn connections(&self) -> impl Iterator<Item = Arc<Dialled>> {
+        self.0.lines.iter().filter_map(|line| line.current.read().clone())
     }
 
     /// A master that was only cut off goes on answering for some ten seconds after the sentinels have replaced it.
-    fn follow_sentinels(&self, connection: &Arc<Connection>, master: ConnectionInfo) {
-        let (shared, connection) = (Arc::downgrade(&self.0), Arc::downgrade(connection));
-        tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(TIMEOUT).await;
-                let (this, connection) = (Self(shared.upgrade()?), connection.upgrade()?);
-                if let RedisUrl::Sentinel { sentinels, master: name } = &this.0.url
-                    && in_time(find_master(sentinels, name)).await.is_ok_and(|named| named.addr() != master.addr())
-                {
-                    this.hang_up(&connection);
-                    return Some(());
-                }
-            }
-        });
+    async fn follow_sentinels(shared: Weak<Shared>) -> Option<()> {
+        loop {
+            tokio::time::sleep(TIMEOUT).await;
+            let this = Self(shared.upgrade()?);
+            let RedisUrl::Sentinel { sentinels, master } = &this.0.url else { return None };
+            let Ok(named) = in_time(find_master(sentinels, master)).await else { continue };
+            let is_astray =
+                |dialled: &Arc<Dialled>| dialled.master.as_ref().is_some_and(|own| own.addr() != named.addr());
+            this.connections().filter(is_astray).for_each(|astray| this.hang_up(&astray));
+        }
     }
 
-    async fn dial(&self) -> RedisResult<Arc<Connection>> {
-        Ok(match &self.0.url {
-            RedisUrl::Single(node) => Connection::Node(dial_node(node).await?).into(),
-            RedisUrl::Sentinel { sentinels, master } => {
-                let master = find_master(sentinels, master).await?;
-                let connection = Connection::Node(dial_node(&master).await?).into();
-                self.follow_sentinels(&connection, master);
-                connection
+    async fn dial(&self) -> RedisResult<Arc<Dialled>> {
+        let mut master = None;
+        let connection = match &self.0.url {
+            RedisUrl::Single(node) => Connection::Node(Batched::new(dial_node(node).await?)),
+            RedisUrl::Sentinel { sentinels, master: name } => {
+                self.0.follower.call_once(|| drop(tokio::spawn(Self::follow_sentinels(Arc::downgrade(&self.0)))));
+                // While sentinels disagree the threads stay together, so that the relay reads where the others write.
+                let named = find_master(sentinels, name).await?;
+                let node = self.connections().find_map(|dialled| dialled.master.clone()).unwrap_or(named);
+                Connection::Node(Batched::new(dial_node(master.insert(node)).await?))
             }
             RedisUrl::Cluster(nodes) => {
                 let client = ClusterClient::builder(nodes.clone())
@@ -196,9 +216,10 @@ impl Redis {
                     .retries(3)
                     .min_retry_wait(10)
                     .max_retry_wait(50);
-                Connection::Cluster(client.build()?.get_async_connection().await?).into()
+                Connection::Cluster(client.build()?.get_async_connection().await?)
             }
-        })
+        };
+        Ok(Arc::new(Dialled { connection, master }))
     }
 }
 
@@ -215,7 +236,7 @@ async fn in_time<T>(work: impl Future<Output = RedisResult<T>>) -> RedisResult<T
 }
 
 pub(super) async fn dial_node(node: &ConnectionInfo) -> RedisResult<MultiplexedConnection> {
-    let config = AsyncConnectionConfig::new().set_response_timeout(None).set_pipeline_buffer_size(1024);
+    let config = AsyncConnectionConfig::new().set_response_timeout(None);
     let node = node.clone().set_tcp_settings(redis::io::tcp::TcpSettings::default().set_nodelay(true));
     Client::open(node)?.get_multiplexed_async_connection_with_config(&config).await
 }

@@ -11,6 +11,9 @@ use std::time::Duration;
 
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 struct Options {
     /// Any of: flows, split, many, traces, reads, catch-up, polls, footprint, overload, flood, soak

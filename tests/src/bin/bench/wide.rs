@@ -37,14 +37,15 @@ pub async fn against_the_usual(case: &str, options: &Options) -> Result<()> {
         while (side.expected as usize) < 6 * side.population.agents.len() {
             side.turn(&mut clients, Duration::from_secs(2)).await?;
         }
-        sides.push((side, clients, Vec::new()));
+        sides.push((side, Vec::new()));
     }
     for _ in 0..options.rounds {
-        for (side, clients, turns) in &mut sides {
-            turns.push(side.turn(clients, options.turn()).await?);
+        for (side, turns) in &mut sides {
+            let mut clients = side.clients(options.connections).await?;
+            turns.push(side.turn(&mut clients, options.turn()).await?);
         }
     }
-    let (usual, other) = (Figures::print("usual", &sides[0].2), Figures::print(case, &sides[1].2));
+    let (usual, other) = (Figures::print("usual", &sides[0].1), Figures::print(case, &sides[1].1));
     let (rate, cpu, memory) =
         (other.per_second / usual.per_second, other.cpu / usual.cpu, sides[1].0.server().memory("VmHWM"));
     println!("{rate:.2}x the flows/s and {cpu:.2}x the CPU; its first process peaked at {memory:.0} MB.");

@@ -12,6 +12,9 @@ use crate::{
     nemesis::Fault,
 };
 
+/// How long after a failover a process may still be on the old master.
+const TWO_MASTERS: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub struct Report {
     /// The cases of each kind.
@@ -62,6 +65,7 @@ pub async fn check(history: &History, windows: &[Window], db: &PgPool) -> anyhow
     let during = |from: Instant, until: Instant, is_kind: fn(Fault) -> bool| {
         windows.iter().any(|window| is_kind(window.fault) && from <= window.until && window.from <= until)
     };
+    let is_failover = |fault| fault == Fault::RedisFailover;
     let mut events: HashMap<String, Vec<Option<String>>> = HashMap::new();
     for (request, reason) in sqlx::query_as("select request_id, failure_reason from events").fetch_all(db).await? {
         events.entry(request).or_default().push(reason);
@@ -82,8 +86,8 @@ pub async fn check(history: &History, windows: &[Window], db: &PgPool) -> anyhow
             report.refused_as_revoked += 1;
             // The stated edges: a restore undoes a revocation, and two masters can delay one by 5 s.
             let is_undone = during(revoked, revoked, |fault| fault == Fault::RestorePostgres);
-            let is_delayed = during(revoked, revoked, |fault| fault == Fault::RedisFailover)
-                && (request.sent - revoked).as_secs() < 5;
+            let is_delayed =
+                during(revoked - TWO_MASTERS, revoked, is_failover) && (request.sent - revoked).as_secs() < 5;
             if is_yes && !request.is_retry && !is_undone && !is_delayed {
                 violated("a stale grant");
             }
@@ -96,6 +100,8 @@ pub async fn check(history: &History, windows: &[Window], db: &PgPool) -> anyhow
             }
             (None, _) if !must_have_event(request) => {}
             (None, _) if during(request.sent, request.ended, Fault::loses_events) => report.lost_at_edges += 1,
+            // A process stays on a replaced master until it next asks the sentinels, and leaves its last events there.
+            (None, _) if during(request.sent - TWO_MASTERS, request.sent, is_failover) => report.lost_at_edges += 1,
             (None, _) => violated("a lost event"),
             _ => {}
         }
