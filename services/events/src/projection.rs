@@ -73,6 +73,7 @@ impl Projection {
         };
         let mut stream = self.bus.stream().await?;
         let mut consumer: PullConsumer = stream.get_or_create_consumer(CONSUMER, config).await?;
+        let mut oldest = (0, Instant::now());
         loop {
             let audit_at = Instant::now() + POLL;
             while Instant::now() < audit_at {
@@ -87,6 +88,15 @@ impl Projection {
             let (state, done_up_to) = (stream.info().await?.state.clone(), consumer.info().await);
             if state.messages == 0 {
                 metrics::gauge!("notahuman_projection_lag_seconds").set(0);
+            }
+            if state.messages == 0 || state.first_sequence != oldest.0 {
+                oldest = (state.first_sequence, Instant::now());
+            } else if oldest.1.elapsed() > ACK_WAIT * 3 {
+                // A NATS that was killed can also come back with messages that it counts as out for delivery for ever.
+                // A work queue keeps its messages while its consumer is made afresh.
+                self.rescue(&stream, &state, state.last_sequence).await?;
+                stream.delete_consumer(CONSUMER).await?;
+                bail!("the oldest message was not delivered, so the consumer is being replaced");
             }
             // A NATS that was killed can come back with messages that its consumer counts as done. Asking also fails if
             // the consumer was deleted, which a pull does not always say.

@@ -1,6 +1,7 @@
 //! From the stream to Postgres.
 
-use async_nats::jetstream::stream::Stream;
+use async_nats::jetstream::{consumer::pull, stream::Stream};
+use futures_util::StreamExt;
 use notahuman_common::stores::nats::{Bus, STREAM, SUBJECT};
 use notahuman_protocol::{Timestamp, id};
 use notahuman_tests::{Deployment, Layout, eventually};
@@ -76,4 +77,22 @@ async fn a_stream_asked_for_during_a_deletion_keeps_its_messages() {
     deployment.stores.nats.restart().unwrap();
     let stream = eventually("NATS is back", async || relay.stream().await.ok()).await;
     assert_eq!(stream.cached_info().state.messages, 1);
+}
+
+#[tokio::test]
+async fn a_message_that_is_never_delivered_again_is_fetched() {
+    let mut deployment = Deployment::prepare(Layout::All(1), &[]);
+    let bus = Bus::connect(&deployment.stores.nats.url.parse().unwrap(), 1).await.unwrap();
+    let stream = eventually("the stream exists", async || bus.stream().await.ok()).await;
+    let (durable_name, ack_wait) = (Some("projection".into()), std::time::Duration::from_secs(3600));
+    let consumer = stream.create_consumer(pull::Config { durable_name, ack_wait, ..Default::default() }).await.unwrap();
+    bus.jetstream.publish(SUBJECT, "stuck".into()).await.unwrap().await.unwrap();
+    consumer.batch().max_messages(1).messages().await.unwrap().next().await.unwrap().unwrap();
+    deployment.launch();
+
+    let db = deployment.db().await;
+    let set_aside =
+        async || sqlx::query_scalar::<_, Vec<u8>>("select payload from events_set_aside").fetch_one(&db).await.ok();
+    assert_eq!(eventually("it is projected", set_aside).await, b"stuck");
+    crate::cast_of(&deployment).await.0.events("", 1).await;
 }
