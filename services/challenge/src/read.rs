@@ -48,10 +48,9 @@ pub async fn read(
 ) -> Result<Json<Challenge>> {
     state.limits.by_network(Limit::ChallengesRead, &call.network).await?;
     let wait = call.query::<Patience>()?.wait.filter(|seconds| *seconds > 0.0);
-    let record = match wait.map(|seconds| Duration::from_secs_f64(seconds.min(MAX_WAIT))) {
-        Some(wait) => Box::pin(settled(&state, &call, id.parse().map_err(|_| Code::ChallengeNotFound)?, wait)).await?,
-        None => state.live.find(&id).await?,
-    };
+    let wait = wait.map(|seconds| Duration::from_secs_f64(seconds.min(MAX_WAIT)));
+    let id = id.parse().map_err(|_| Code::ChallengeNotFound)?;
+    let record = settled(&state, &call, &id, wait).await?;
     Ok(Json(record.challenge(&state.issuer, Timestamp::now())))
 }
 
@@ -76,21 +75,25 @@ pub async fn follow_link(state: State<Arc<Challenges>>, id: Param<String>, call:
 }
 
 /// The record once it has left `PENDING`, or as it is after `wait`.
-async fn settled(state: &Challenges, call: &Call, id: ChallengeId, wait: Duration) -> Result<Record> {
+async fn settled(state: &Challenges, call: &Call, id: &ChallengeId, wait: Option<Duration>) -> Result<Record> {
+    // Thousands wait at once, so what only a read needs is boxed, and no record is kept in between.
+    let read = async |watch| Ok(Box::pin(state.live.read(id.clone(), watch)).await?.ok_or(Code::ChallengeNotFound)?);
+    let Some(wait) = wait else { return read(false).await };
     let deadline = Instant::now() + wait;
     if !call.wait_in(&state.waiters.room, wait) {
         return Err(Error::unavailable("server", "too many long polls are waiting"));
     }
     // Listening before the first read, a signal cannot slip between the two.
-    let mut signal = state.waiters.watch(&id);
+    let mut signal = state.waiters.watch(id);
     loop {
         let is_last = Instant::now() >= deadline || state.draining.is_cancelled();
-        let record = state.live.read(id.clone(), !is_last).await?.ok_or(Code::ChallengeNotFound)?;
-        let now = Timestamp::now();
-        if is_last || record.status(now) != Status::Pending {
-            return Ok(record);
-        }
-        let expiry = Instant::now() + Duration::from_millis((record.expires_at() * 1000 - now.millis()) as u64);
+        let expiry = {
+            let (record, now) = (read(!is_last).await?, Timestamp::now());
+            if is_last || record.status(now) != Status::Pending {
+                return Ok(record);
+            }
+            Instant::now() + Duration::from_millis((record.expires_at() * 1000 - now.millis()) as u64)
+        };
         state.draining.run_until_cancelled(tokio::time::timeout_at(deadline.min(expiry), signal.next())).await;
     }
 }

@@ -46,7 +46,8 @@ pub enum SimulationAnswer {
 pub async fn simulate(State(state): State<Arc<Verify>>, call: Call) -> Result<Json<SimulationAnswer>> {
     state.limits.by_network(Limit::VerifyNetwork, &call.network).await?;
     let simulation: Simulation = call.json()?;
-    let record = state.live.find(&simulation.challenge_id).await?;
+    let id = simulation.challenge_id.parse().map_err(|_| Code::ChallengeNotFound)?;
+    let record = state.live.read(id, false).await?.ok_or(Code::ChallengeNotFound)?;
     let (site_id, site_key) =
         record.terms.site.clone().filter(|_| record.mode() == Mode::Test).ok_or(Code::TestModeOnly)?;
 

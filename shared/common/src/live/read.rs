@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use notahuman_protocol::{Code, id::ChallengeId};
+use notahuman_protocol::id::ChallengeId;
 
 use super::{
     Live, Record,
@@ -34,12 +34,6 @@ impl Live {
             self.redis.run(script!("read"), &[&record_key(&id)], |c| c.arg(watch).arg(&FIELDS)).await?;
         *self.shards[shard_of(&id)].last_seen.lock() = Some(Sighting { history: history.as_str().into(), at });
         Record::unpack(id, fields, &history)
-    }
-
-    /// Reads the challenge that a caller named.
-    pub async fn find(&self, unverified_id: &str) -> Result<Record> {
-        let id = unverified_id.parse().map_err(|_| Code::ChallengeNotFound)?;
-        Ok(self.read(id, false).await?.ok_or(Code::ChallengeNotFound)?)
     }
 
     /// Reads without a script, which costs Redis far less, and so may miss that the history has only just changed.
