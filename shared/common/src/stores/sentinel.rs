@@ -3,7 +3,7 @@
 use futures_util::future::select_ok;
 use redis::{ConnectionAddr, ConnectionInfo, ErrorKind, RedisResult};
 
-use super::redis::dial_node;
+use super::lines::dial_node;
 
 /// Asks all sentinels at once, so that a frozen one delays nothing, and takes the first master that says it is one.
 pub async fn find_master(sentinels: &[ConnectionInfo], name: &str) -> RedisResult<ConnectionInfo> {
