@@ -94,6 +94,10 @@ async fn settled(state: &Challenges, call: &Call, id: &ChallengeId, wait: Option
             }
             Instant::now() + Duration::from_millis((record.expires_at() * 1000 - now.millis()) as u64)
         };
-        state.draining.run_until_cancelled(tokio::time::timeout_at(deadline.min(expiry), signal.next())).await;
+        tokio::select! {
+            () = signal.next() => {}
+            () = tokio::time::sleep_until(deadline.min(expiry)) => {}
+            () = state.draining.cancelled() => {}
+        }
     }
 }

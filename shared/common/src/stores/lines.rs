@@ -14,7 +14,7 @@ use redis::{
 };
 use thread_local::ThreadLocal;
 
-use super::{RedisUrl, batch::Batched, sentinel::find_master};
+use super::{RedisUrl, sentinel::find_master};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a failure to connect answers for everyone, so that an outage is not met with a storm of dials.
@@ -22,7 +22,7 @@ const REDIAL_AFTER: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(super) enum Connection {
-    Node(Batched),
+    Node(MultiplexedConnection),
     Cluster(ClusterConnection),
 }
 
@@ -123,7 +123,7 @@ impl Lines {
     async fn dial(&self) -> RedisResult<Arc<Dialled>> {
         let mut master = None;
         let connection = match &self.0.url {
-            RedisUrl::Single(node) => Connection::Node(Batched::new(dial_node(node).await?)),
+            RedisUrl::Single(node) => Connection::Node(dial_node(node).await?),
             RedisUrl::Sentinel { sentinels, master: name } => {
                 self.0.follower.call_once(|| drop(tokio::spawn(Self::follow_sentinels(Arc::downgrade(&self.0)))));
                 // While sentinels disagree the threads stay together, so that the relay reads where the others write.
@@ -132,7 +132,7 @@ impl Lines {
                     Some(node) => node,
                     None => find_master(sentinels, name).await.map(|named| in_use().unwrap_or(named))?,
                 };
-                Connection::Node(Batched::new(dial_node(master.insert(node)).await?))
+                Connection::Node(dial_node(master.insert(node)).await?)
             }
             RedisUrl::Cluster(nodes) => {
                 let client = ClusterClient::builder(nodes.clone())
@@ -161,7 +161,8 @@ async fn in_time<T>(work: impl Future<Output = RedisResult<T>>) -> RedisResult<T
 }
 
 pub(super) async fn dial_node(node: &ConnectionInfo) -> RedisResult<MultiplexedConnection> {
-    let config = AsyncConnectionConfig::new().set_response_timeout(None);
+    // The connection's task runs after the requests that are ready, and sends what they have queued in one write.
+    let config = AsyncConnectionConfig::new().set_response_timeout(None).set_pipeline_buffer_size(256);
     let node = node.clone().set_tcp_settings(redis::io::tcp::TcpSettings::default().set_nodelay(true));
     Client::open(node)?.get_multiplexed_async_connection_with_config(&config).await
 }

@@ -1,6 +1,5 @@
 //! Connections to Redis, Postgres and NATS. Each is made lazily, and made again after a failure.
 
-mod batch;
 mod lines;
 pub mod nats;
 pub mod postgres;
