@@ -8,12 +8,14 @@ from django.conf import settings
 from django.core.management import execute_from_command_line
 from django.http import HttpResponse
 from django.urls import path
+from django.views.decorators.csrf import csrf_exempt
 
 settings.configure(
     **{name: value for name, value in vars(import_module("settings")).items() if name.isupper()},
     ROOT_URLCONF=__name__,
     ALLOWED_HOSTS=["localhost"],
     INSTALLED_APPS=["turnstile"],
+    MIDDLEWARE=["django.middleware.csrf.CsrfViewMiddleware"],
     SECRET_KEY="for tests",
 )
 
@@ -22,6 +24,7 @@ class Form(forms.Form):
     check = import_module("turnstile.fields").TurnstileField()
 
 
+@csrf_exempt
 def form(request):
     form = Form(request.POST if request.method == "POST" else None)
     page = f'<!doctype html><form method="post">{form}<button>Buy</button></form>'
