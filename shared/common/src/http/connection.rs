@@ -1,13 +1,6 @@
 //! Accepting connections, receiving requests in bounded time and size, and draining.
 
-use std::{
-    io,
-    net::IpAddr,
-    pin::{Pin, pin},
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{io, net::IpAddr, pin::pin, sync::Arc, time::Duration};
 
 use axum::body::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -15,21 +8,20 @@ use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     sync::Semaphore,
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Edge, MAX_BODY, Workers};
+use super::{
+    Edge, MAX_BODY, Workers,
+    patience::{Phase, Watched, overdue},
+};
 
 const MAX_CONNECTIONS: usize = 20_000;
 const MAX_HEAD: usize = 32 * 1024;
-/// From a request's first byte to its last.
-const RECEIVE_WITHIN: Duration = Duration::from_millis(29_500);
-/// Longer than common proxies keep an idle connection, so that it is they who close it and no request is caught.
-const IDLE_FOR: Duration = Duration::from_secs(130);
 const DRAIN_WITHIN: Duration = Duration::from_secs(8);
 
 /// Serves until `draining` is cancelled, and then finishes the requests in progress.
@@ -43,6 +35,7 @@ pub async fn serve(listener: TcpListener, workers: Workers, edge: Arc<Edge>, dra
                 let (edge, draining) = (edge.clone(), draining.child_token());
                 workers.spawn(async move {
                     if let Ok(stream) = TcpStream::from_std(stream) {
+                        let _ = stream.set_nodelay(true);
                         serve_one(stream, peer.ip(), &edge, draining).await;
                     }
                     drop(place);
@@ -58,8 +51,12 @@ pub async fn serve(listener: TcpListener, workers: Workers, edge: Arc<Edge>, dra
     let _ = tokio::time::timeout(DRAIN_WITHIN, workers.finish()).await;
 }
 
-async fn serve_one(stream: TcpStream, peer: IpAddr, edge: &Edge, draining: CancellationToken) {
-    let _ = stream.set_nodelay(true);
+async fn serve_one(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: IpAddr,
+    edge: &Edge,
+    draining: CancellationToken,
+) {
     let phase = &Mutex::new(Phase::Receiving(Instant::now()));
     let service = hyper::service::service_fn(|request: hyper::Request<Incoming>| async move {
         let (parts, body) = request.into_parts();
@@ -99,67 +96,39 @@ async fn receive(mut body: Incoming) -> io::Result<Option<Bytes>> {
     Ok(None)
 }
 
-#[derive(Clone, Copy)]
-enum Phase {
-    Idle(Instant),
-    Receiving(Instant),
-    Answering,
-}
+#[cfg(test)]
+mod tests {
+    use axum::{Router, routing::get};
+    use futures_util::{StreamExt, stream};
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 
-impl Phase {
-    fn begin_receiving(&mut self) {
-        if let Self::Idle(_) = self {
-            *self = Self::Receiving(Instant::now());
-        }
-    }
-}
+    use super::*;
 
-/// Resolves once the client has taken too long. One timer serves all of a connection's requests.
-async fn overdue(phase: &Mutex<Phase>) {
-    loop {
-        let now = Instant::now();
-        let deadline = match *phase.lock() {
-            Phase::Idle(since) => since + IDLE_FOR,
-            Phase::Receiving(since) => since + RECEIVE_WITHIN,
-            Phase::Answering => now + RECEIVE_WITHIN,
+    /// What the server says to `request`, and after how many seconds it hangs up.
+    async fn exchange(request: &str) -> (String, u64) {
+        let part = async |number| {
+            tokio::time::sleep(Duration::from_secs(60)).await;
+            Ok::<_, io::Error>(format!("part {number}"))
         };
-        if deadline <= now {
-            return;
-        }
-        tokio::time::sleep_until(deadline.min(now + RECEIVE_WITHIN)).await;
-    }
-}
-
-/// A stream that notes when a request's first byte arrives.
-struct Watched<'a> {
-    stream: TcpStream,
-    phase: &'a Mutex<Phase>,
-}
-
-impl AsyncRead for Watched<'_> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
-        if read.is_ready() {
-            self.phase.lock().begin_receiving();
-        }
-        read
-    }
-}
-
-impl AsyncWrite for Watched<'_> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
+        let download = async move || axum::body::Body::from_stream(stream::iter(1..=5).then(part));
+        let edge = Edge::new(Vec::new());
+        edge.open(Router::new().route("/download", get(download)));
+        let ((mut client, server), began, mut answer) = (duplex(4096), Instant::now(), String::new());
+        client.write_all(request.as_bytes()).await.unwrap();
+        serve_one(server, [127, 0, 0, 1].into(), &edge, CancellationToken::new()).await;
+        client.read_to_string(&mut answer).await.unwrap();
+        (answer, began.elapsed().as_secs())
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+    #[tokio::test(start_paused = true)]
+    async fn a_connection_is_not_idle_until_its_download_is_over() {
+        let (answer, seconds) = exchange("GET /download HTTP/1.1\r\nhost: a\r\n\r\n").await;
+        assert!(answer.ends_with("part 5\r\n0\r\n\r\n"), "{answer}");
+        assert_eq!(seconds, 5 * 60 + 130);
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+    #[tokio::test(start_paused = true)]
+    async fn half_a_request_is_cut_off() {
+        assert_eq!(exchange("GET /download HTTP/1.1\r\nho").await, (String::new(), 29));
     }
 }

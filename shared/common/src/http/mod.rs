@@ -5,6 +5,7 @@ mod connection;
 mod edge;
 mod json;
 mod network;
+mod patience;
 mod workers;
 
 pub use call::{Call, Param, current_request_id};
