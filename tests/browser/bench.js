@@ -69,6 +69,14 @@ try {
         return performance.now() - began;
       });
     }
+
+    const began = performance.now();
+    let lines = 0;
+    for await (const chunk of (await fetch(`${product.issuer}/events.csv?kind=all`, { headers: { cookie } })).body) {
+      for (let at = chunk.indexOf(10); at >= 0; at = chunk.indexOf(10, at + 1)) lines++;
+    }
+    assert.ok(lines > events);
+    console.log(`CSV export: ${Math.round((lines / (performance.now() - began)) * 1000)} events a second`);
   });
 } finally {
   await Promise.all([product.stop(), shop.close()]);

@@ -87,7 +87,11 @@ pub fn change_file(command: &Command, path: &Path) -> anyhow::Result<String> {
     let unwritable = || format!("cannot write {} (NOTAHUMAN_KEYS_FILE)", path.display());
     // The folder is what is locked, because the file is replaced. Otherwise a rotation could undo a revocation.
     let absolute = std::path::absolute(path)?;
-    let folder = File::open(absolute.parent().unwrap_or(&absolute)).with_context(unwritable)?;
+    let folder = absolute.parent().unwrap_or(&absolute);
+    if let Command::Init = command {
+        std::fs::create_dir_all(folder).with_context(unwritable)?;
+    }
+    let folder = File::open(folder).with_context(unwritable)?;
     folder.lock().with_context(unwritable)?;
     let ring = path.try_exists()?.then(|| Ring::read(path)).transpose()?;
     let (changed, report) = command.apply(ring, Timestamp::now())?;

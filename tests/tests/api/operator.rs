@@ -36,6 +36,13 @@ fn a_wrong_setting_is_named_and_a_password_never_shown() {
     }
 }
 
+#[test]
+fn the_first_keys_get_their_folder() {
+    let path = shared().folder().join("etc/notahuman/keys.json");
+    printed(shared().run(&["keys", "init", "--keys-file", path.to_str().unwrap()]));
+    Ring::read(&path).unwrap();
+}
+
 #[tokio::test]
 async fn a_redis_that_cannot_keep_the_promises_is_refused() {
     let deployment = Deployment::prepare(Layout::All(1), &[]);

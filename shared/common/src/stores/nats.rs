@@ -18,6 +18,7 @@ pub const SUBJECT: &str = "notahuman.events";
 /// NATS 2.9 reports a stream as absent before it has removed its folder. A stream made in between loses its files: it
 /// acknowledges messages, may never deliver them, and is gone after a restart.
 const DELETION_TAKES: Duration = Duration::from_secs(2);
+const CONNECT_WITHIN: Duration = Duration::from_secs(1);
 
 /// One or more servers, comma-separated. The credentials of the first are used for all.
 #[derive(Clone)]
@@ -51,7 +52,7 @@ impl Bus {
         let client = options
             .name("notahuman")
             .retry_on_initial_connect()
-            .connection_timeout(Duration::from_secs(1))
+            .connection_timeout(CONNECT_WITHIN)
             .ping_interval(Duration::from_secs(2))
             .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.min(10) as u64))
             .connect(url.0.as_slice())
@@ -67,6 +68,10 @@ impl Bus {
 
     /// The stream, which is made if it is absent and otherwise left as the operator has it.
     pub async fn stream(&self) -> anyhow::Result<stream::Stream> {
+        // The first connection is no cause for a warning until it has had its time.
+        while !self.is_connected() && self.started.elapsed() < CONNECT_WITHIN {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
         anyhow::ensure!(self.is_connected(), "not connected: check NOTAHUMAN_NATS_URL and its credentials");
         let is_absent = |kind| matches!(kind, GetStreamErrorKind::JetStream(why) if why.error_code() == ErrorCode::STREAM_NOT_FOUND);
         match self.jetstream.get_stream(STREAM).await {
