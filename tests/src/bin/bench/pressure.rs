@@ -42,7 +42,10 @@ pub async fn overload(options: &Options) -> Result<()> {
             },
         }
     }
-    let [offered, goodput] = [started, served.get()].map(|count| count / began.elapsed().as_secs_f64());
+    let offered = started / began.elapsed().as_secs_f64();
+    // As for the peak, the flows under way are finished and counted, with the time that takes.
+    while flows.next().await.transpose()?.is_some() {}
+    let goodput = served.get() / began.elapsed().as_secs_f64();
     println!(
         "Peak {peak:.0} flows/s. Offered {offered:.0}, it served {goodput:.0}: {:.0}% of the peak.",
         100.0 * goodput / peak
