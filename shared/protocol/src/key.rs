@@ -74,7 +74,8 @@ impl PublicKey {
         if text.contains("RSA PUBLIC KEY-----") {
             return Err(other_algorithm("RSA"));
         }
-        if text.starts_with("ssh-") {
+        // A raw key's 44 characters can begin that way too.
+        if text.starts_with("ssh-") && text.len() > 44 {
             return Err(Code::KeyInvalid.because(format!("This is an OpenSSH key. {}", Code::KeyInvalid.advice())));
         }
         let pem_body = text.split_once("-----BEGIN PUBLIC KEY-----").and_then(|(_, rest)| rest.split_once("-----END"));

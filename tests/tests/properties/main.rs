@@ -106,3 +106,11 @@ proptest! {
         prop_assert!(text.parse::<Overrides>().is_err() || text.trim_matches([',', ' ']).trim().is_empty() || text.contains("=5"));
     }
 }
+
+#[test]
+fn a_raw_key_that_begins_like_an_openssh_one_is_read() {
+    let raw = "ssh-AgYmYDCfjOVFWNQmsSFmX2KNFInQOOWFc7FKDOw";
+    assert_eq!(PublicKey::from_text(raw).unwrap().encode(), raw);
+    let line = format!("ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{raw} me@host");
+    assert!(PublicKey::from_text(&line).unwrap_err().message.contains("OpenSSH"));
+}
