@@ -27,7 +27,7 @@ pub async fn authenticate(
     let nonce = record.terms.nonce.text();
     let signature = BotSignature::parse(&message, Some(&nonce))?;
     let checks = async {
-        claimant.method = method(&signature, record, may_visit)?;
+        claimant.method = method(&signature, &nonce, may_visit)?;
         let key = signer(state, call, &message, &signature, record.mode(), claimant).await?;
         Ok(signature.verify(&key, &message, call.body()?)?)
     };
@@ -35,8 +35,8 @@ pub async fn authenticate(
 }
 
 /// What ties the signature to this challenge: its nonce, or for a hosted agent the id in the path.
-fn method(signature: &BotSignature, record: &Record, may_visit: bool) -> Result<Method> {
-    let refusal = if signature.nonce.trim_end_matches('=') == record.terms.nonce.text() {
+fn method(signature: &BotSignature, nonce: &str, may_visit: bool) -> Result<Method> {
+    let refusal = if signature.nonce.trim_end_matches('=') == nonce {
         return Ok(Method::WebBotAuth);
     } else if !may_visit {
         Step::Header.refuses(
