@@ -1,12 +1,14 @@
 -- Inserts a batch, and updates what is derived from the rows that were new.
--- The clause for conflicts costs a second look at the index for every row, so store.rs uncomments it only after one.
+-- The clause for conflicts costs a second look at the index for every row, so store.rs fills it in only after one.
 -- Each upsert is ordered, so that two projections lock rows in the same order.
 with new as (
     insert into events (created_at, class, id, challenge_id, site_id, agent_id, agent_name, key_id, method,
         failure_reason, origin, action, intent, request_id)
-    select * from unnest($1::timestamptz[], $2::smallint[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
-        $8::text[], $9::text[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[])
-    -- on conflict do nothing
+    -- In a FROM clause, each array would first be copied to a temporary store.
+    select unnest($1::timestamptz[]), unnest($2::smallint[]), unnest($3::text[]), unnest($4::text[]),
+        unnest($5::text[]), unnest($6::text[]), unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
+        unnest($10::text[]), unnest($11::text[]), unnest($12::text[]), unnest($13::text[]), unnest($14::text[])
+    {on_conflict}
     returning created_at, class, site_id, agent_id, key_id, failure_reason
 ), groups as (
     select site_id, agent_id, key_id, class, failure_reason, date_bin('1 hour', created_at, 'epoch') as hour,

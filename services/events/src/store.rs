@@ -10,8 +10,9 @@ use notahuman_protocol::event::{EventResult, Outcome};
 use sqlx::PgPool;
 
 const NO_PARTITION: &str = "23514";
-const INSERT: &str = include_str!("insert.sql");
-static INSERT_WHAT_IS_NEW: LazyLock<String> = LazyLock::new(|| INSERT.replace("-- on conflict", "on conflict"));
+static INSERT: LazyLock<String> = LazyLock::new(|| format!(include_str!("insert.sql"), on_conflict = ""));
+static INSERT_WHAT_IS_NEW: LazyLock<String> =
+    LazyLock::new(|| format!(include_str!("insert.sql"), on_conflict = "on conflict do nothing"));
 
 /// Inserts the batch in one statement; if its data is at fault, row by row, setting the bad ones aside.
 pub async fn insert(db: &PgPool, events: &[Outcome]) -> sqlx::Result<()> {
@@ -44,7 +45,7 @@ fn is_bad_data(error: &sqlx::Error) -> bool {
 }
 
 async fn insert_all(db: &PgPool, events: &[Outcome]) -> sqlx::Result<()> {
-    match execute(db, INSERT, events).await {
+    match execute(db, &INSERT, events).await {
         Err(error) if is_duplicate(&error) || sql_state(&error).as_deref() == Some(NO_PARTITION) => {}
         done => return done,
     }
@@ -55,6 +56,9 @@ async fn insert_all(db: &PgPool, events: &[Outcome]) -> sqlx::Result<()> {
 }
 
 async fn execute(db: &PgPool, statement: &'static str, events: &[Outcome]) -> sqlx::Result<()> {
+    // In the primary key's order, rows go to the end of each index range, and two projections lock them in one order.
+    let mut events = Vec::from_iter(events);
+    events.sort_unstable_by_key(|event| (event.created_at, event.id.as_str()));
     macro_rules! column {
         (|$event:ident| $value:expr) => {
             events.iter().map(|$event| $value).collect::<Vec<_>>()
