@@ -13,6 +13,8 @@ use super::Registry;
 use crate::{Error, Result, stores::Script};
 
 pub(super) const LEASE: Duration = Duration::from_millis(100);
+/// This long before a lease ends, one request renews it while the others go on, so that they do not all wait at its end.
+const RENEW_EARLY: Duration = Duration::from_millis(25);
 /// The advisory lock that a writer holds from before it advances the mark until it commits.
 pub(super) const WRITER_LOCK: i64 = 0x6e68_7265_6769_7374;
 /// How many changes Postgres keeps. A replica that is further behind drops everything.
@@ -29,7 +31,7 @@ pub(super) struct Lease {
 impl Registry {
     pub(super) async fn hold_lease(&self) -> Result<()> {
         let asked_at = Instant::now();
-        if self.is_leased_at(asked_at) { Ok(()) } else { Box::pin(self.renew(asked_at)).await }
+        if self.is_leased_at(asked_at + RENEW_EARLY) { Ok(()) } else { Box::pin(self.renew(asked_at)).await }
     }
 
     fn is_leased_at(&self, time: Instant) -> bool {
@@ -37,10 +39,18 @@ impl Registry {
     }
 
     async fn renew(&self, asked_at: Instant) -> Result<()> {
-        let mut recorded = self.lease.mark.lock().await;
         if self.is_leased_at(asked_at) {
+            if let Ok(mut recorded) = self.lease.mark.try_lock() {
+                // This request is within the lease, whatever comes of it.
+                let _ = self.check(&mut recorded).await;
+            }
             return Ok(());
         }
+        let mut recorded = self.lease.mark.lock().await;
+        if self.is_leased_at(asked_at) { Ok(()) } else { self.check(&mut recorded).await }
+    }
+
+    async fn check(&self, recorded: &mut Option<String>) -> Result<()> {
         let began = Instant::now();
         let mark = Some(self.mark(false).await?);
         if mark != *recorded {
