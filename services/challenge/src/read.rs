@@ -83,9 +83,10 @@ async fn settled(state: &Challenges, call: &Call, id: &ChallengeId, wait: Option
     if !call.wait_in(&state.waiters.room, wait) {
         return Err(Error::unavailable("server", "too many long polls are waiting"));
     }
-    // Listening before the first read, a signal cannot slip between the two.
-    let mut signal = state.waiters.watch(id);
+    let signal = state.waiters.watch(id);
     loop {
+        // Listening before the read, a signal cannot slip between the two.
+        let signalled = signal.next();
         let is_last = Instant::now() >= deadline || state.draining.is_cancelled();
         let expiry = {
             let (record, now) = (read(!is_last).await?, Timestamp::now());
@@ -95,7 +96,7 @@ async fn settled(state: &Challenges, call: &Call, id: &ChallengeId, wait: Option
             Instant::now() + Duration::from_millis((record.expires_at() * 1000 - now.millis()) as u64)
         };
         tokio::select! {
-            () = signal.next() => {}
+            () = signalled => {}
             () = tokio::time::sleep_until(deadline.min(expiry)) => {}
             () = state.draining.cancelled() => {}
         }

@@ -7,7 +7,7 @@ use notahuman_common::{live::SETTLED_CHANNEL, stores::Redis};
 use notahuman_protocol::id::ChallengeId;
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::{Notify, Semaphore, futures::Notified},
     time::timeout,
 };
 
@@ -17,13 +17,13 @@ const QUIET: Duration = Duration::from_secs(3);
 
 pub struct Waiters {
     pub room: Arc<Semaphore>,
-    signals: Mutex<HashMap<String, watch::Sender<()>>>,
+    signals: Mutex<HashMap<String, Arc<Notify>>>,
 }
 
 pub struct Signal<'a> {
     waiters: &'a Waiters,
     id: &'a ChallengeId,
-    receiver: Option<watch::Receiver<()>>,
+    notify: Option<Arc<Notify>>,
 }
 
 impl Waiters {
@@ -32,8 +32,8 @@ impl Waiters {
     }
 
     pub fn watch<'a>(&'a self, id: &'a ChallengeId) -> Signal<'a> {
-        let receiver = self.signals.lock().entry(id.to_string()).or_default().subscribe();
-        Signal { waiters: self, id, receiver: Some(receiver) }
+        let notify = self.signals.lock().entry(id.to_string()).or_default().clone();
+        Signal { waiters: self, id, notify: Some(notify) }
     }
 
     pub async fn listen(&self, redis: &Redis) {
@@ -49,12 +49,12 @@ impl Waiters {
         let (mut requests, mut messages) = redis.pubsub().await?.split();
         timeout(QUIET, requests.subscribe(SETTLED_CHANNEL)).await.map_err(std::io::Error::from)??;
         // Anything may have been settled while nobody was listening.
-        self.signals.lock().values().for_each(|signal| signal.send_replace(()));
+        self.signals.lock().values().for_each(|signal| signal.notify_waiters());
         loop {
             match timeout(QUIET, messages.next()).await {
                 Ok(Some(message)) => {
                     if let Some(signal) = self.signals.lock().get(&message.get_payload::<String>()?) {
-                        signal.send_replace(());
+                        signal.notify_waiters();
                     }
                 }
                 Ok(None) => return Ok(()),
@@ -67,18 +67,17 @@ impl Waiters {
 }
 
 impl Signal<'_> {
-    pub async fn next(&mut self) {
-        if let Some(receiver) = &mut self.receiver {
-            let _ = receiver.changed().await;
-        }
+    /// Hears of what comes after this call, even before it is first polled.
+    pub fn next(&self) -> Notified<'_> {
+        self.notify.as_ref().expect("it is there until the drop").notified()
     }
 }
 
 impl Drop for Signal<'_> {
     fn drop(&mut self) {
         let mut signals = self.waiters.signals.lock();
-        self.receiver = None;
-        if signals.get(self.id.as_str()).is_some_and(watch::Sender::is_closed) {
+        self.notify = None;
+        if signals.get(self.id.as_str()).is_some_and(|notify| Arc::strong_count(notify) == 1) {
             signals.remove(self.id.as_str());
         }
     }

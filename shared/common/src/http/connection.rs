@@ -4,7 +4,10 @@ use std::{io, net::IpAddr, pin::pin, sync::Arc, time::Duration};
 
 use axum::body::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
+use hyper::{
+    body::{Body, Incoming},
+    server::conn::http1::Builder,
+};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::{
@@ -30,14 +33,13 @@ pub async fn serve(listener: TcpListener, workers: Workers, edge: Arc<Edge>, dra
     let accept = async || (room.clone().acquire_owned().await, listener.accept().await);
     while let Some((place, accepted)) = draining.run_until_cancelled(accept()).await {
         // A stream belongs to the runtime that made it, so it goes to its worker as a plain socket.
-        match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
+        match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer.ip()))) {
             Ok((stream, peer)) => {
+                let _ = stream.set_nodelay(true);
                 let (edge, draining) = (edge.clone(), draining.child_token());
                 workers.spawn(async move {
-                    if let Ok(stream) = TcpStream::from_std(stream) {
-                        let _ = stream.set_nodelay(true);
-                        serve_one(stream, peer.ip(), &edge, draining).await;
-                    }
+                    let Ok(stream) = TcpStream::from_std(stream) else { return };
+                    serve_one(stream, peer, &edge, &draining).await;
                     drop(place);
                 });
             }
@@ -55,22 +57,23 @@ async fn serve_one(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: IpAddr,
     edge: &Edge,
-    draining: CancellationToken,
+    draining: &CancellationToken,
 ) {
     let phase = &Mutex::new(Phase::Receiving(Instant::now()));
-    let service = hyper::service::service_fn(|request: hyper::Request<Incoming>| async move {
+    let service = hyper::service::service_fn(|request: hyper::Request<Incoming>| {
         let (parts, body) = request.into_parts();
-        phase.lock().begin_receiving();
-        let body = receive(body).await?;
-        *phase.lock() = Phase::Answering;
-        let response = edge.answer(peer, parts, body).await;
-        *phase.lock() = Phase::Idle(Instant::now());
-        Ok::<_, io::Error>(response)
+        // Unboxed, each future that it passes through would keep room for it until the answer.
+        let parts = Box::new(parts);
+        async move {
+            phase.lock().begin_receiving();
+            let body = receive(body).await?;
+            *phase.lock() = Phase::Answering;
+            let response = edge.answer(peer, parts, body).await;
+            *phase.lock() = Phase::Idle(Instant::now());
+            Ok::<_, io::Error>(response)
+        }
     });
-    let mut builder = hyper::server::conn::http1::Builder::new();
-    // Watching for a hang-up would take a second read buffer for each request. Every handler has a deadline instead.
-    builder.max_buf_size(MAX_HEAD).header_read_timeout(None).writev(false).half_close(true);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(Watched { stream, phase }), service));
+    let mut connection = pin!(http1().serve_connection(TokioIo::new(Watched { stream, phase }), service));
     let mut overdue = pin!(overdue(phase));
     tokio::select! {
         biased;
@@ -79,6 +82,13 @@ async fn serve_one(
         () = draining.cancelled() => connection.as_mut().graceful_shutdown(),
     }
     let _ = connection.await;
+}
+
+fn http1() -> Builder {
+    let mut builder = Builder::new();
+    // Watching for a hang-up would take a second read buffer for each request. Every handler has a deadline instead.
+    builder.max_buf_size(MAX_HEAD).header_read_timeout(None).writev(false).half_close(true);
+    builder
 }
 
 /// The whole body, or `None` if it is too large.
@@ -115,7 +125,7 @@ mod tests {
         edge.open(Router::new().route("/download", get(download)));
         let ((mut client, server), began, mut answer) = (duplex(4096), Instant::now(), String::new());
         client.write_all(request.as_bytes()).await.unwrap();
-        serve_one(server, [127, 0, 0, 1].into(), &edge, CancellationToken::new()).await;
+        serve_one(server, [127, 0, 0, 1].into(), &edge, &CancellationToken::new()).await;
         client.read_to_string(&mut answer).await.unwrap();
         (answer, began.elapsed().as_secs())
     }

@@ -14,6 +14,7 @@ use axum::{
     extract::{MatchedPath, Request},
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, request::Parts},
     response::{IntoResponse, Response},
+    routing::future::RouteFuture,
 };
 use futures_util::FutureExt;
 use ipnet::IpNet;
@@ -71,7 +72,7 @@ impl Edge {
         self.router.get_or_init(|| router.with_state(()));
     }
 
-    pub(super) async fn answer(&self, peer: std::net::IpAddr, mut parts: Parts, body: Option<Bytes>) -> Response {
+    pub(super) async fn answer(&self, peer: std::net::IpAddr, mut parts: Box<Parts>, body: Option<Bytes>) -> Response {
         if parts.uri.path() == "/healthz" {
             return "ok\n".into_response();
         }
@@ -107,10 +108,8 @@ impl Edge {
                 refuse(&call, Error::unavailable("server", "too many requests are in progress"))
             }
             Some(router) => {
-                parts.uri = without_trailing_slash(parts.uri);
-                parts.extensions.insert(call.clone());
                 // Pinned here, each future is built in place; nested, each would copy those inside it.
-                let routed = pin!(router.clone().call(Request::from_parts(parts, Body::empty())));
+                let routed = pin!(route(router, parts, &call));
                 let routed = pin!(in_time(&call, routed));
                 CURRENT.scope(call.clone(), telemetry::within(span.clone(), routed)).await
             }
@@ -121,6 +120,13 @@ impl Edge {
         }
         response
     }
+}
+
+#[expect(clippy::boxed_local, reason = "the box is freed here, and not kept by the future of the caller")]
+fn route(router: &Router, mut parts: Box<Parts>, call: &Call) -> RouteFuture<Infallible> {
+    parts.uri = without_trailing_slash(parts.uri);
+    parts.extensions.insert(call.clone());
+    router.clone().call(Request::from_parts(*parts, Body::empty()))
 }
 
 fn refuse(call: &Call, error: Error) -> Response {
@@ -180,8 +186,9 @@ fn record(call: &Call, status: StatusCode, took: Duration, span: Option<opentele
     let route = call.route.get().map_or("unmatched", MatchedPath::as_str);
     let methods = ["GET", "POST", "PATCH", "PUT", "DELETE", "HEAD", "OPTIONS"];
     let method = methods.into_iter().find(|known| call.method == *known).unwrap_or("_OTHER");
-    let labels = [("route", route.to_owned()), ("method", method.to_owned()), ("status", status.as_str().to_owned())];
-    metrics::histogram!("notahuman_request_seconds", &labels).record(took);
+    let (pattern, code) = (route.to_owned(), status.as_str().to_owned());
+    metrics::histogram!("notahuman_request_seconds", "route" => pattern, "method" => method, "status" => code)
+        .record(took);
 
     let request_id = call.request_id();
     let trace_id = || span.as_ref().map(|span| span.span().span_context().trace_id().to_string());
