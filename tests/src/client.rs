@@ -40,6 +40,11 @@ impl Client {
         Self { network: new_network(), ..self.clone() }
     }
 
+    /// The same client, sending everything to one replica.
+    pub fn only_to(&self, replica: usize) -> Self {
+        Self { replicas: [self.replicas[replica]].into(), ..self.clone() }
+    }
+
     pub fn with_bearer(&self, token: &str) -> Self {
         Self { bearer: Some(token.to_owned()), ..self.clone() }
     }

@@ -54,7 +54,9 @@ pub async fn create(State(state): State<Arc<Challenges>>, call: Call) -> Result<
     let terms =
         Terms::new(Some((site.id.clone(), site_key)), origin, action, non_empty(body.intent), state.live.challenge_ttl);
     let record = state.live.create(terms).await?;
-    Ok((StatusCode::CREATED, Json(record.challenge(&state.issuer, Timestamp::now()))))
+    let challenge = record.challenge(&state.issuer, Timestamp::now());
+    state.live.handover.leave(record);
+    Ok((StatusCode::CREATED, Json(challenge)))
 }
 
 fn allowed_origin(call: &Call, site: &Site, mode: Mode) -> Result<Origin> {

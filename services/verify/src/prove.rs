@@ -64,8 +64,11 @@ async fn verify(state: &Verify, call: &Call, id_in_path: Option<String>) -> Resu
     state.limits.by_network(Limit::VerifyNetwork, &call.network).await?;
     let submission = Submission::read(call, id_in_path)?;
     let id = submission.challenge_id.parse().map_err(|_| Code::ChallengeNotFound)?;
-    // A registration activates its key before anything is decided.
-    let record = state.live.glance(id, |record| record.site_key().is_some()).await?.ok_or(Code::ChallengeNotFound)?;
+    let record = match state.live.handover.take(&id) {
+        Some(record) => record,
+        // A registration activates its key before anything is decided.
+        None => state.live.glance(id, |record| record.site_key().is_some()).await?.ok_or(Code::ChallengeNotFound)?,
+    };
     let mut hearing = Hearing::new(state, call, record, submission.method());
     let verdict = match hearing.check_open() {
         Ok(()) => judge(state, call, &hearing.record, &submission, &mut hearing.claimant).await,

@@ -76,7 +76,7 @@ impl<'a> Hearing<'a> {
         self.decide(Some(reason), Effect::Reject, Timestamp::now()).await
     }
 
-    async fn accept(self) -> Result<Verification> {
+    async fn accept(mut self) -> Result<Verification> {
         let now = Timestamp::now();
         let mut grant = Grant {
             agent: self.claimant.agent.clone().ok_or(Code::AgentUnknown)?,
@@ -97,7 +97,12 @@ impl<'a> Hearing<'a> {
         });
         // The token leaves this function only if the grant is the one that Redis keeps.
         self.decide(None, Effect::Grant(&grant), now).await?;
-        Ok(self.record.verification(&grant, token))
+        let verification = self.record.verification(&grant, token);
+        if grant.token.is_some() {
+            self.record.grant = Some(grant);
+            self.state.live.handover.leave(self.record);
+        }
+        Ok(verification)
     }
 
     async fn decide(&self, failure_reason: Option<Code>, effect: Effect<'_>, now: Timestamp) -> Result<()> {

@@ -6,11 +6,10 @@ use notahuman_protocol::{
     challenge::{Mode, Status},
     event::{Kind, Outcome},
     id::{EventId, KeyId, SiteId, SiteKey},
-    secret::sha256,
+    secret::{is_same, sha256},
     token::Claims,
     verification::{CheckedToken, Circumstances, Subject, SubjectType},
 };
-use subtle::ConstantTimeEq;
 
 use crate::{Core, Error, Result, keys::Ring, limits::Limit, live::Record};
 
@@ -32,18 +31,26 @@ struct Genuine {
     claims: Claims,
     /// `None` for an expired token whose record is gone.
     record: Option<Record>,
+    is_handed_over: bool,
 }
 
 pub async fn check(core: &Core, ring: &Ring, presented: Presented<'_>) -> Result<CheckedToken> {
     let now = Timestamp::now();
-    let token = recognise(core, ring, &presented, now).await?;
+    let mut token = recognise(core, ring, &presented, now).await?;
     let spender = presented.idempotency_key.map_or_else(rand::random, sha256);
     let spender = &spender[..16];
+    // A record that was handed over cannot show that another replica has made this very spend, which no refusal undoes.
+    if presented.idempotency_key.is_some()
+        && token.is_handed_over
+        && (token.is_revoked(ring) || judge(core, &token, &presented, now).await.is_err())
+    {
+        token = recognise(core, ring, &presented, now).await?;
+    }
     if presented.consume && token.record.as_ref().is_some_and(|record| record.spent_by.as_deref() == Some(spender)) {
         presented.check_expectations(&token.claims)?;
         return Ok(answer(token.claims, true));
     }
-    if token.kid().is_some_and(|kid| ring.is_revoked(kid)) {
+    if token.is_revoked(ring) {
         return Err(Code::TokenInvalid
             .because("The key that signed this token is revoked. Have the agent verify again.")
             .into());
@@ -71,19 +78,23 @@ pub async fn check(core: &Core, ring: &Ring, presented: Presented<'_>) -> Result
 async fn recognise(core: &Core, ring: &Ring, presented: &Presented<'_>, now: Timestamp) -> Result<Genuine> {
     let token = presented.token.trim();
     let unverified = Claims::unverified(token).ok_or(Code::TokenInvalid)?;
-    let record = if presented.consume {
-        core.live.glance(unverified.jti.clone(), |record| record.grant.is_some() && record.spent_by.is_none()).await?
-    } else {
-        Box::pin(core.live.read(unverified.jti.clone(), false)).await?
+    let is_spendable = |record: &Record| record.grant.is_some() && record.spent_by.is_none();
+    let handed_over =
+        presented.consume.then(|| core.live.handover.take(&unverified.jti)).flatten().filter(is_spendable);
+    let is_handed_over = handed_over.is_some();
+    let record = match handed_over {
+        Some(record) => Some(record),
+        None if presented.consume => core.live.glance(unverified.jti.clone(), is_spendable).await?,
+        None => Box::pin(core.live.read(unverified.jti.clone(), false)).await?,
     };
     if let Some((claims, issued)) = record.as_ref().and_then(|record| record.token(&core.issuer))
-        && bool::from(sha256(issued).ct_eq(&sha256(token)))
+        && is_same(&issued, token)
     {
-        return Ok(Genuine { claims, record });
+        return Ok(Genuine { claims, record, is_handed_over });
     }
     let is_over = now.seconds() >= unverified.exp || record.is_some_and(|record| record.stale);
     if is_over && unverified.iss == core.issuer.as_str() && is_signed_by(ring, token).is_some() {
-        return Ok(Genuine { claims: unverified, record: None });
+        return Ok(Genuine { claims: unverified, record: None, is_handed_over });
     }
     Err(Code::TokenInvalid.into())
 }
@@ -136,8 +147,10 @@ impl Presented<'_> {
 }
 
 impl Genuine {
-    fn kid(&self) -> Option<&str> {
-        Some(&self.record.as_ref()?.grant.as_ref()?.token.as_ref()?.kid)
+    /// Whether the key that signed it is.
+    fn is_revoked(&self, ring: &Ring) -> bool {
+        let parts = self.record.as_ref().and_then(|record| record.grant.as_ref()?.token.as_ref());
+        parts.is_some_and(|parts| ring.is_revoked(&parts.kid))
     }
 
     fn key_id(&self) -> Option<&KeyId> {

@@ -37,6 +37,11 @@ impl std::fmt::Debug for Secret {
     }
 }
 
+/// Compares in a time that depends on the lengths alone.
+pub fn is_same(one: &str, other: &str) -> bool {
+    aws_lc_rs::constant_time::verify_slices_are_equal(one.as_bytes(), other.as_bytes()).is_ok()
+}
+
 pub fn sha256(bytes: impl AsRef<[u8]>) -> Hash {
     Sha256::digest(bytes).into()
 }

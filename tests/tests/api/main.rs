@@ -9,6 +9,7 @@ mod dev;
 mod directories;
 mod events;
 mod flow;
+mod handover;
 mod keys;
 mod limits;
 mod operator;

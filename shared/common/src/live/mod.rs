@@ -15,6 +15,7 @@ macro_rules! script {
     }};
 }
 
+mod handover;
 mod read;
 mod record;
 mod seen;
@@ -24,6 +25,7 @@ use std::{
     time::Duration,
 };
 
+pub use handover::Handover;
 use notahuman_protocol::{
     Code, Timestamp,
     challenge::Mode,
@@ -75,6 +77,7 @@ pub struct Live {
     redis: Redis,
     pub challenge_ttl: u32,
     pub token_ttl: u32,
+    pub handover: Handover,
     backlog_per_shard: u64,
     shards: [Shard; SHARDS],
     has_events: tokio::sync::Notify,
@@ -94,6 +97,7 @@ impl Live {
             redis,
             challenge_ttl,
             token_ttl,
+            handover: Handover::default(),
             backlog_per_shard: max_backlog.div_ceil(SHARDS as u64),
             shards: Default::default(),
             has_events: tokio::sync::Notify::new(),

@@ -41,6 +41,9 @@ pub struct Options {
     only: Vec<Fault>,
     #[arg(long, default_value_t = 16)]
     clients: usize,
+    /// Run the two replicas of challenge as `serve all`, and send them most proofs and spends too
+    #[arg(long)]
+    merged: bool,
     /// Also fail for an answer slower than 3 s, or a recovery slower than 5 s. This needs a quiet machine
     #[arg(long)]
     timed: bool,

@@ -36,6 +36,7 @@ const MANAGEMENT: usize = 3;
 
 pub struct Traffic {
     replicas: Vec<Replica>,
+    is_merged: bool,
     site_key: SiteKey,
     agents: Vec<(AgentId, KeyId, PrivateKey)>,
     session: String,
@@ -71,6 +72,7 @@ impl Traffic {
         let replica = |port| Replica { port, idle: Mutex::default(), served: Mutex::new(Instant::now()) };
         let this = Arc::new(Self {
             replicas: world.deployment.replicas.iter().map(|each| replica(each.port)).collect(),
+            is_merged: world.deployment.replicas[CHALLENGE].service == "all",
             site_key: population.sites[0].1.clone(),
             agents: population.agents.clone(),
             session: format!(
@@ -222,6 +224,7 @@ impl Traffic {
     }
 
     async fn send(&self, service: usize, line: &str, headers: &str, body: &str) -> Answer {
+        let service = if self.is_merged && rand::random_bool(0.8) { CHALLENGE } else { service };
         self.send_to(service + 5 * rand::random_range(0..2), line, headers, body).await
     }
 

@@ -39,6 +39,9 @@ impl World {
         // A small backlog, so that it fills whenever NATS is away for long.
         let mut deployment =
             Deployment::prepare(Layout::Split(2), &[("LIMIT_SCALE", "100000"), ("MAX_BACKLOG", "4000")]);
+        if options.merged {
+            deployment.replicas.iter_mut().step_by(5).for_each(|challenge| challenge.service = "all");
+        }
         let [redis_nodes, sentinels, nats_nodes] = topology::arrange(&mut deployment, options).await?;
         if options.small_disk {
             move_to_tmpfs(&mut deployment.stores.postgres)?;
