@@ -40,10 +40,9 @@ pub async fn check(core: &Core, ring: &Ring, presented: Presented<'_>) -> Result
     let spender = presented.idempotency_key.map_or_else(rand::random, sha256);
     let spender = &spender[..16];
     // A record that was handed over cannot show that another replica has made this very spend, which no refusal undoes.
-    if presented.idempotency_key.is_some()
-        && token.is_handed_over
-        && (token.is_revoked(ring) || judge(core, &token, &presented, now).await.is_err())
-    {
+    let has_passed =
+        token.is_handed_over && !token.is_revoked(ring) && judge(core, &token, &presented, now).await.is_ok();
+    if token.is_handed_over && !has_passed {
         token = recognise(core, ring, &presented, now).await?;
     }
     if presented.consume && token.record.as_ref().is_some_and(|record| record.spent_by.as_deref() == Some(spender)) {
@@ -56,7 +55,7 @@ pub async fn check(core: &Core, ring: &Ring, presented: Presented<'_>) -> Result
             .into());
     }
 
-    let verdict = match judge(core, &token, &presented, now).await {
+    let verdict = match if has_passed { Ok(()) } else { judge(core, &token, &presented, now).await } {
         Err(error) if error.code() == Code::ServiceUnavailable => return Err(error),
         verdict => verdict,
     };
