@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 
 use super::Record;
 
-/// Many records are never taken, so each new one replaces whatever has its place.
-const PLACES: usize = 1024;
+/// Many records are never taken, so each new one replaces whatever has its place. There are enough that most survive
+/// an overload, when thousands of verifications are under way.
+const PLACES: usize = 8192;
 
 type Place = Mutex<Option<Box<Record>>>;
 
