@@ -16,7 +16,7 @@ export function addHistory(product, { events, sites, agents }) {
     agents,
     sites: `{${sites.map((site) => site.id)}}`,
     // The product's own statement, so that the rollups are the ones that it would make.
-    projection: projection.replace(/unnest\([^)]*\)/, "made"),
+    projection: projection.replace(/select unnest\(.*\{on_conflict\}/s, "table made"),
   };
   const options = Object.entries(variables).flatMap(([name, value]) => ["-v", `${name}=${value}`]);
   psql(product, ...options, "-f", fileURLToPath(new URL("history.sql", import.meta.url)));
