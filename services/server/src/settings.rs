@@ -57,6 +57,8 @@ settings! {
     supabase_url "SUPABASE_URL" "A Supabase project's URL, to use its accounts instead of the built-in ones"
     supabase_key "SUPABASE_KEY" "That project's publishable (anon) key"
     outbound_allow "OUTBOUND_ALLOW" "Origins, comma-separated, that key directories may use although private, plain HTTP or on another port. Any stranger can aim a fetch at them"
+    webhook_allow "WEBHOOK_ALLOW" "Origins, comma-separated, that webhooks may use although private, plain HTTP or on another port. Any owner can aim a delivery at them"
+    dns_servers "DNS_SERVERS" "Addresses, comma-separated and with an optional `:port`, of the resolvers that domains are checked with. The system's by default"
     retention_days "RETENTION_DAYS" "Days that events are kept. Default 90"
     max_backlog "MAX_BACKLOG" "Events that may wait in Redis for NATS, at about 500 bytes each. Default 2000000"
     log "LOG" "`error`, `warn`, `info` (default), or `debug` for a line for each request"
@@ -158,6 +160,14 @@ impl Settings {
         self.named().outbound_allow.list(str::parse)
     }
 
+    pub fn webhook_origins(&self) -> Result<Vec<Origin>> {
+        self.named().webhook_allow.list(str::parse)
+    }
+
+    pub fn resolvers(&self) -> Result<Vec<SocketAddr>> {
+        self.named().dns_servers.list(resolver)
+    }
+
     pub fn retention(&self) -> Result<u32> {
         self.named().retention_days.number(1..=3650, 90)
     }
@@ -189,6 +199,11 @@ fn address(text: &str) -> Result<SocketAddr> {
     let mut addresses =
         std::net::ToSocketAddrs::to_socket_addrs(text).context("expected host:port, such as 0.0.0.0:8080")?;
     addresses.next().context("the host has no address")
+}
+
+fn resolver(text: &str) -> Result<SocketAddr> {
+    let with_default_port = |_| text.trim().parse().map(|address| SocketAddr::new(address, 53));
+    text.trim().parse().or_else(with_default_port).context("expected addresses such as 10.0.0.2 or 10.0.0.2:5353")
 }
 
 fn is_open(text: &str) -> Result<bool> {

@@ -3,8 +3,10 @@
 mod direct;
 mod fetch;
 mod modes;
+mod oauth;
 mod passes;
 mod proxies;
+mod published;
 mod quotas;
 mod stage;
 mod usage;

@@ -1,0 +1,1 @@
+//! Published agents, domains and workloads, as their owners manage them.

@@ -1,0 +1,1 @@
+//! Mail, company sign-in, second factors and erasure.

@@ -1,0 +1,1 @@
+//! Organisations, roles, API keys, the audit log and webhooks.

@@ -1,0 +1,1 @@
+//! Agents of one deployment at the gate of another.
