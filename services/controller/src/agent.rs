@@ -3,6 +3,7 @@
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
 use notahuman::{Identity, KeyState, Registration, StoredKey};
+use notahuman_audit::Author;
 use notahuman_challenges::registration::{self, Upload};
 use notahuman_protocol::{
     Code, Timestamp, id::AgentId, key::PrivateKey, proof::Proof, text::non_empty, verification::Verification,
@@ -12,7 +13,6 @@ use notahuman_registry::{
     agents::{self, AgentChanges, NewAgent},
     keys::{self, Key, NewKey},
 };
-use uuid::Uuid;
 
 use crate::{
     context::Context,
@@ -37,13 +37,17 @@ impl Registered for Agent {
         self.spec.secret_name.as_deref()
     }
 
-    async fn create(&self, registry: &Registry, owner: Uuid) -> Result<String> {
-        Ok(agents::create(registry, owner, self.wanted()?).await?.id.into())
+    fn organization(&self) -> Option<&str> {
+        self.spec.organization.as_deref()
     }
 
-    async fn sync(&self, context: &Context, owner: Uuid, id: &str, has: &Credentials) -> Result<Credentials> {
+    async fn create(&self, registry: &Registry, author: &Author) -> Result<String> {
+        Ok(agents::create(registry, author, self.wanted()?, None).await?.id.into())
+    }
+
+    async fn sync(&self, context: &Context, author: &Author, id: &str, has: &Credentials) -> Result<Credentials> {
         let registry = &context.registry;
-        let agent = agents::find(registry, owner, &id.parse()?).await?;
+        let agent = agents::find(registry, author.organization, &id.parse()?).await?;
         match agent.status {
             AgentStatus::Revoked => return Err(Code::AgentRevoked.into()),
             AgentStatus::Disabled => return Err(Code::AgentDisabled.into()),
@@ -55,7 +59,7 @@ impl Registered for Agent {
             || non_empty(website.clone()) != agent.website
         {
             let changes = AgentChanges { name: Some(name), description: Some(description), website: Some(website) };
-            agents::update(registry, owner, &agent.id, changes).await?;
+            agents::update(registry, author, &agent.id, changes).await?;
         }
 
         let key = match registered_key(registry, &agent, has).await? {
@@ -64,15 +68,15 @@ impl Registered for Agent {
             Some((_, KeyStatus::Revoked)) => {
                 return Err(Failure::new("KeyRevoked", "The key was revoked. Delete the Secret to get a new one."));
             }
-            _ => replace_key(context, owner, &agent.id, &keys::list(registry, &agent).await?).await?,
+            _ => replace_key(context, author, &agent.id, &keys::list(registry, &agent).await?).await?,
         };
         let mut identity = Identity::default();
         identity.issuers.insert(context.challenges.issuer.clone(), Registration { keys: vec![key] });
         Ok([(FILE.to_owned(), ByteString(identity.to_json().into()))].into())
     }
 
-    async fn delete(registry: &Registry, owner: Uuid, id: &str) -> Result<()> {
-        Ok(agents::delete(registry, owner, &id.parse()?).await?)
+    async fn delete(registry: &Registry, author: &Author, id: &str) -> Result<()> {
+        Ok(agents::delete(registry, author, &id.parse()?).await?)
     }
 }
 
@@ -95,15 +99,15 @@ async fn registered_key(
 }
 
 /// Our older keys are revoked first, so a run that is cut short leaves no active key that the next one does not end.
-async fn replace_key(context: &Context, owner: Uuid, agent_id: &AgentId, registered: &[Key]) -> Result<StoredKey> {
+async fn replace_key(context: &Context, author: &Author, agent_id: &AgentId, registered: &[Key]) -> Result<StoredKey> {
     let Context { registry, challenges, verify, .. } = context;
     let is_ours = |key: &&Key| key.label.as_deref() == Some(KEY_LABEL) && key.status != KeyStatus::Revoked;
     for key in registered.iter().filter(is_ours) {
-        keys::revoke(registry, owner, agent_id, &key.id).await?;
+        keys::revoke(registry, author, agent_id, &key.id).await?;
     }
     let private_key = PrivateKey::random();
     let new = NewKey::parse(&private_key.public().encode(), KEY_LABEL)?;
-    let uploaded = keys::upload(registry, owner, agent_id, new).await?;
+    let uploaded = keys::upload(registry, author, agent_id, new).await?;
     let Upload { key, challenge, .. } = registration::begin(challenges, uploaded).await?;
     let proof = Proof::sign(&challenge, agent_id, &key.id, &private_key, Timestamp::now().seconds());
     verify.send::<Verification>(verify.request(reqwest::Method::POST, "/verify").json(&proof)).await?;

@@ -4,6 +4,7 @@
 mod agent;
 mod context;
 mod failure;
+mod owner;
 mod reconcile;
 mod resources;
 pub mod secrets;

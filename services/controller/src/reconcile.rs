@@ -21,6 +21,7 @@ use kube::{
     },
 };
 use notahuman_accounts::users;
+use notahuman_audit::{Actor, Author};
 use notahuman_protocol::Code;
 use notahuman_registry::{Registry, managed};
 use serde::{Serialize, de::DeserializeOwned};
@@ -31,6 +32,7 @@ use uuid::Uuid;
 use crate::{
     context::Context,
     failure::{Failure, Result},
+    owner,
     resources::Status,
     secrets::{self, MANAGED_BY},
 };
@@ -56,19 +58,21 @@ pub trait Registered:
 {
     fn secret_name(&self) -> Option<&str>;
 
+    fn organization(&self) -> Option<&str>;
+
     /// Gives the new id. Until `sync`, nobody has a credential for it.
-    fn create(&self, registry: &Registry, owner: Uuid) -> impl Future<Output = Result<String>> + Send;
+    fn create(&self, registry: &Registry, author: &Author) -> impl Future<Output = Result<String>> + Send;
 
     /// Makes the registry match the spec. Gives what the Secret must hold, keeping what is good of what it `has`.
     fn sync(
         &self,
         context: &Context,
-        owner: Uuid,
+        author: &Author,
         id: &str,
         has: &Credentials,
     ) -> impl Future<Output = Result<Credentials>> + Send;
 
-    fn delete(registry: &Registry, owner: Uuid, id: &str) -> impl Future<Output = Result<()>> + Send;
+    fn delete(registry: &Registry, author: &Author, id: &str) -> impl Future<Output = Result<()>> + Send;
 }
 
 pub async fn watch<R: Registered>(namespace: &str, context: Arc<Context>) {
@@ -114,15 +118,15 @@ async fn apply<R: Registered>(api: &Api<R>, resource: &mut R, context: &Context)
         let why = format!("The Secret {name} belongs to something else. Delete it, or set spec.secretName.");
         return Err(Failure::new("SecretTaken", why));
     }
-    let (owner, id) = match registration(resource, &context.db).await? {
+    let (author, id) = match registration(resource, &context.db).await? {
         Some(registration) => registration,
         None => register(api, resource, context).await?,
     };
-    let title = format!("{} {}/{}", R::kind(&()), resource.namespace().unwrap_or_default(), resource.name_any());
-    managed::claim(&context.registry, &id, &title).await?;
+    check_unmoved(resource, &context.db, &author).await?;
+    managed::claim(&context.registry, &id, &title(resource)).await?;
 
     let has = existing.as_ref().and_then(|secret| secret.data.clone()).unwrap_or_default();
-    let wanted = resource.sync(context, owner, &id, &has).await?;
+    let wanted = resource.sync(context, &author, &id, &has).await?;
     if wanted != has {
         let mut secret = existing.unwrap_or_else(|| secrets::blank(&name));
         secret.metadata.owner_references = resource.controller_owner_ref(&()).map(|owner| vec![owner]);
@@ -132,51 +136,79 @@ async fn apply<R: Registered>(api: &Api<R>, resource: &mut R, context: &Context)
     Ok(())
 }
 
-/// The owner and the id, once it has been registered.
-async fn registration<R: Registered>(resource: &R, db: &PgPool) -> Result<Option<(Uuid, String)>> {
-    let Some(Status { id: Some(id), account: Some(account), .. }) = resource.status() else { return Ok(None) };
-    Ok(Some((users::find(db, account).await?.id, id.clone())))
+fn title<R: Registered>(resource: &R) -> String {
+    format!("{} {}/{}", R::kind(&()), resource.namespace().unwrap_or_default(), resource.name_any())
 }
 
-async fn register<R: Registered>(api: &Api<R>, resource: &mut R, context: &Context) -> Result<(Uuid, String)> {
-    let registry = &context.registry;
-    let owner = active_account(&context.db, &context.account).await?;
-    let id = resource.create(registry, owner).await?;
+fn author<R: Registered>(resource: &R, organization: Uuid) -> Author {
+    Author::new(organization, Actor::Controller(title(resource)))
+}
+
+/// The author of its changes and its id, once it has been registered.
+async fn registration<R: Registered>(resource: &R, db: &PgPool) -> Result<Option<(Author, String)>> {
+    let Some(Status { id: Some(id), account: Some(account), organization, .. }) = resource.status() else {
+        return Ok(None);
+    };
+    let account = users::find(db, account).await?;
+    let owner = match organization {
+        Some(organization) => owner::organization(db, &account, organization).await?,
+        None => account.id,
+    };
+    Ok(Some((author(resource, owner), id.clone())))
+}
+
+/// Refuses a spec that has come to name another organisation.
+async fn check_unmoved<R: Registered>(resource: &R, db: &PgPool, author: &Author) -> Result<()> {
+    let account =
+        users::find(db, resource.status().and_then(|status| status.account.as_deref()).unwrap_or_default()).await?;
+    let named = match resource.organization() {
+        Some(named) => owner::organization(db, &account, named).await?,
+        None => account.id,
+    };
+    let why = "spec.organization cannot be changed. Change it back, or delete this resource and make a new one.";
+    if named == author.organization { Ok(()) } else { Err(Failure::new("OrganizationChanged", why)) }
+}
+
+async fn register<R: Registered>(api: &Api<R>, resource: &mut R, context: &Context) -> Result<(Author, String)> {
+    let Context { db, registry, .. } = context;
+    let account = owner::active_account(db, &context.account).await?;
+    let organization = match resource.organization() {
+        Some(named) => Some(owner::organization(db, &account, named).await?),
+        None => None,
+    };
+    let author = author(resource, organization.unwrap_or(account.id));
+    let id = resource.create(registry, &author).await?;
     // With the version, so that of two controllers only one can record an id.
     let record = json!({
         "metadata": { "resourceVersion": resource.resource_version() },
-        "status": { "id": id, "account": owner },
+        "status": { "id": id, "account": account.id, "organization": organization },
     });
     match api.patch_status(&resource.name_any(), &PatchParams::default(), &Patch::Merge(record)).await {
         Ok(recorded) => *resource = recorded,
         Err(error) => {
             // After any other error, the id may have been recorded.
             if matches!(&error, kube::Error::Api(status) if status.code < 500) {
-                R::delete(registry, owner, &id).await?;
+                R::delete(registry, &author, &id).await?;
             }
             return Err(error.into());
         }
     }
     tracing::info!(kind = %R::kind(&()), namespace = resource.namespace(), name = resource.name_any(), id, "registered");
-    Ok((owner, id))
+    Ok((author, id))
 }
 
-async fn active_account(db: &PgPool, name: &str) -> Result<Uuid> {
-    let unusable = |why: &str| Failure::new("AccountUnusable", format!("The controller's account: {why}"));
-    let owner = users::find_approved(db, name).await.map_err(|error| unusable(&error.0.message))?;
-    if users::is_enabled(db, owner.id).await? { Ok(owner.id) } else { Err(unusable("It is disabled.")) }
-}
-
-/// The Secret goes with its owner, by garbage collection.
+/// The Secret goes with its owner, by garbage collection. What the account may no longer change stays in the registry.
 async fn clean_up<R: Registered>(resource: &R, Context { db, registry, .. }: &Context) -> Result<()> {
     let delete = async {
-        let Some((owner, id)) = registration(resource, db).await? else { return Ok(()) };
-        managed::release(registry, &id).await?;
-        R::delete(registry, owner, &id).await?;
+        let Some(id) = resource.status().and_then(|status| status.id.as_ref()) else { return Ok(()) };
+        managed::release(registry, id).await?;
+        let Some((author, id)) = registration(resource, db).await? else { return Ok(()) };
+        R::delete(registry, &author, &id).await?;
         tracing::info!(kind = %R::kind(&()), namespace = resource.namespace(), name = resource.name_any(), id, "deleted");
         Ok::<_, Failure>(())
     };
-    delete.await.or_else(|failure| if failure.is(Code::NotFound) { Ok(()) } else { Err(failure) })
+    let is_final = |failure: &Failure| failure.is(Code::NotFound) || failure.reason == owner::ORGANIZATION_UNUSABLE;
+    delete.await.or_else(|failure| if is_final(&failure) { Ok(()) } else { Err(failure) })
 }
 
 /// Sets the `Ready` condition, and says when to look again.

@@ -34,6 +34,8 @@ pub struct SiteSpec {
     pub policy: Option<Policy>,
     /// The Secret to make. By default, it has the resource's name.
     pub secret_name: Option<String>,
+    /// The id or name of an organisation in which the controller's account is an editor. By default, that account's own.
+    pub organization: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +108,8 @@ pub struct AgentSpec {
     pub website: Option<String>,
     /// The Secret to make. By default, it has the resource's name.
     pub secret_name: Option<String>,
+    /// The id or name of an organisation in which the controller's account is an editor. By default, that account's own.
+    pub organization: Option<String>,
 }
 
 /// The tie to the registry is kept here and not in the Secret, which the namespace's users can write.
@@ -114,8 +118,10 @@ pub struct AgentSpec {
 pub struct Status {
     /// Its id in the registry.
     pub id: Option<String>,
-    /// The id of the account that owns it.
+    /// The id of the account that made it.
     pub account: Option<String>,
+    /// The id of the organisation that has it, unless that is the account's own.
+    pub organization: Option<String>,
     #[serde(default)]
     pub conditions: Vec<Condition>,
 }

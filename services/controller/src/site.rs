@@ -2,6 +2,7 @@
 
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
+use notahuman_audit::Author;
 use notahuman_protocol::{
     Code, Mode, Object, Refusal, Timestamp,
     policy::{Effect, PassTtl, Policy, Rule},
@@ -12,7 +13,6 @@ use notahuman_registry::{
     Registry, SiteStatus,
     sites::{self, NewSite, Rotation, SiteChanges},
 };
-use uuid::Uuid;
 
 use crate::{
     context::Context,
@@ -59,20 +59,24 @@ impl Registered for Site {
         self.spec.secret_name.as_deref()
     }
 
-    async fn create(&self, registry: &Registry, owner: Uuid) -> Result<String> {
-        Ok(sites::create(registry, owner, self.wanted()?).await?.0.id.into())
+    fn organization(&self) -> Option<&str> {
+        self.spec.organization.as_deref()
     }
 
-    async fn sync(&self, context: &Context, owner: Uuid, id: &str, has: &Credentials) -> Result<Credentials> {
+    async fn create(&self, registry: &Registry, author: &Author) -> Result<String> {
+        Ok(sites::create(registry, author, self.wanted()?).await?.0.id.into())
+    }
+
+    async fn sync(&self, context: &Context, author: &Author, id: &str, has: &Credentials) -> Result<Credentials> {
         let registry = &context.registry;
-        let site = sites::find(registry, owner, &id.parse()?).await?;
+        let site = sites::find(registry, author.organization, &id.parse()?).await?;
         let NewSite { name, origins, policy } = self.wanted()?;
         let policy = policy.map(|policy| policy.0).unwrap_or_default();
         let has_origins = origins.iter().all(|origin| site.origins.contains(origin))
             && site.origins.iter().all(|origin| origins.contains(origin));
         if name.as_str() != site.name || !has_origins || policy != site.policy {
             let changes = SiteChanges { name: Some(name), origins: Some(origins), policy: Some(Object(policy)) };
-            sites::update(registry, owner, &site.id, changes).await?;
+            sites::update(registry, author, &site.id, changes).await?;
         }
         if site.status == SiteStatus::Disabled {
             return Err(Code::SiteDisabled.into());
@@ -81,20 +85,20 @@ impl Registered for Site {
         let secret = match still_good(registry, &site, has).await? {
             Some(secret) => secret,
             // Pods that read the old one at their start have the API's usual two hours.
-            None => sites::rotate_secret(registry, owner, &site.id, Rotation { keep_old_for: None }).await?,
+            None => sites::rotate_secret(registry, author, &site.id, Rotation { keep_old_for: None }).await?,
         };
         let entries = [
             ("NOTAHUMAN_ISSUER", context.challenges.issuer.as_str()),
             ("NOTAHUMAN_SITE_KEY", site.site_key.as_str()),
             (SECRET, secret.expose()),
             ("NOTAHUMAN_TEST_SITE_KEY", site.test_site_key.as_str()),
-            ("NOTAHUMAN_TEST_SECRET", &site.test_secret),
+            ("NOTAHUMAN_TEST_SECRET", site.test_secret.as_deref().unwrap_or_default()),
         ];
         Ok(entries.into_iter().map(|(name, value)| (name.to_owned(), ByteString(value.into()))).collect())
     }
 
-    async fn delete(registry: &Registry, owner: Uuid, id: &str) -> Result<()> {
-        Ok(sites::delete(registry, owner, &id.parse()?).await?)
+    async fn delete(registry: &Registry, author: &Author, id: &str) -> Result<()> {
+        Ok(sites::delete(registry, author, &id.parse()?).await?)
     }
 }
 

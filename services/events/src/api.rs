@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use notahuman_accounts::User;
 use notahuman_common::{Result, http::QueryString};
 use notahuman_events::feed::{Event, Filter, Page, Period, Summary};
+use notahuman_organizations::Access;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -11,7 +11,7 @@ use crate::EventsService;
 
 /// List events
 ///
-/// Those of the account's sites and agents, newest first.
+/// Those of the organisation's sites and agents, newest first.
 #[utoipa::path(
     get, path = "/api/v1/events", operation_id = "listEvents", tag = "Events", security(("session" = [])),
     params(Filter),
@@ -19,10 +19,10 @@ use crate::EventsService;
 )]
 pub async fn events(
     State(state): State<Arc<EventsService>>,
-    user: User,
+    access: Access,
     QueryString(filter): QueryString<Filter>,
 ) -> Result<Json<Page>> {
-    state.feeds.list(user.id, &filter).await.map(Json)
+    Ok(Json(state.feeds.list(access.organization, &filter).await?.without_challenge_ids_if(access.is_viewer())))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -43,16 +43,18 @@ pub struct Dashboard {
 #[utoipa::path(
     get, path = "/api/v1/dashboard", operation_id = "getDashboard", tag = "Events", security(("session" = [])),
     params(Scope),
-    responses((status = 200, description = "The account's totals.", body = Dashboard)),
+    responses((status = 200, description = "The organisation's totals.", body = Dashboard)),
 )]
 pub async fn dashboard(
     State(state): State<Arc<EventsService>>,
-    user: User,
+    access: Access,
     QueryString(scope): QueryString<Scope>,
 ) -> Result<Json<Dashboard>> {
     let period = scope.period.unwrap_or_default();
     let latest = Filter { limit: Some(10), ..Filter::default() };
-    let (summary, recent) =
-        tokio::try_join!(state.feeds.summarise(user.id, period), state.feeds.list(user.id, &latest))?;
-    Ok(Json(Dashboard { summary, recent: recent.events }))
+    let (summary, recent) = tokio::try_join!(
+        state.feeds.summarise(access.organization, period),
+        state.feeds.list(access.organization, &latest)
+    )?;
+    Ok(Json(Dashboard { summary, recent: recent.without_challenge_ids_if(access.is_viewer()).events }))
 }

@@ -1,6 +1,9 @@
-//! The management service: the API and the dashboard for accounts, and for the sites, agents and keys that they own.
+//! The management service: the API and the dashboard for accounts and organisations, and for the sites, agents and keys that they own.
 
 mod api;
+mod background;
+mod invite;
+mod lookups;
 mod pages;
 mod preview;
 pub mod proxies;
@@ -9,6 +12,7 @@ mod state;
 use std::sync::Arc;
 
 pub use api::shape_auth_errors;
+pub use lookups::Lookups;
 use notahuman_common::http::ServiceRoutes;
 pub use state::ManagementService;
 use utoipa_axum::router::OpenApiRouter;

@@ -1,15 +1,18 @@
 //! What the management service's handlers share.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use notahuman_accounts::{Accounts, sessions};
+use notahuman_accounts::Accounts;
 use notahuman_challenges::Challenges;
+use notahuman_common::{Result, http::Call, limits::Limit, outbound::Outbound};
 use notahuman_events::feed::Feeds;
-use notahuman_protocol::Origin;
+use notahuman_organizations::invitations::{self, Offer};
+use notahuman_protocol::{Origin, secret::Secret};
 use notahuman_registry::Registry;
+use sqlx::PgPool;
 use utoipa_axum::router::OpenApiRouter;
 
-const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+use crate::Lookups;
 
 pub type State = axum::extract::State<Arc<ManagementService>>;
 pub type Routes = OpenApiRouter<Arc<ManagementService>>;
@@ -21,17 +24,21 @@ pub struct ManagementService {
     /// For the challenges that activate keys.
     pub challenges: Arc<Challenges>,
     pub feeds: Arc<Feeds>,
+    /// Judges the URLs of webhooks. The events service sends to them.
+    pub receivers: Outbound,
+    pub lookups: Lookups,
 }
 
 impl ManagementService {
-    /// Deletes what accounts have left behind, now and every hour. Never returns.
-    pub async fn sweep(self: Arc<Self>) {
-        loop {
-            // A failure is logged where it is raised, and the next sweep finds the same rows.
-            let _ = sessions::sweep(&self.accounts).await;
-            let _ = notahuman_registry::sweep(&self.registry).await;
-            tokio::time::sleep(SWEEP_EVERY).await;
-        }
+    pub fn db(&self) -> &PgPool {
+        &self.accounts.db
+    }
+
+    /// The invitation that a stranger shows, if any.
+    pub async fn offer(&self, call: &Call, token: Option<&Secret>) -> Result<Option<Offer>> {
+        let Some(token) = token else { return Ok(None) };
+        self.accounts.limits.by_network(Limit::ManagementNetwork, &call.network).await?;
+        invitations::read(self.db(), token).await.map(Some)
     }
 }
 

@@ -14,7 +14,7 @@ use notahuman_protocol::{
     key::PrivateKey,
 };
 use notahuman_registry::{
-    Registry,
+    Author, Registry,
     agents::{self, NewAgent},
     registration_tokens,
     sites::{self, NewSite},
@@ -46,8 +46,9 @@ impl Check {
     pub async fn run(self, settings: &Settings) -> Result<()> {
         let Components { issuer, db, registry, feeds, .. } = &Components::new(settings)?;
         let (url, owner) = (self.url.unwrap_or_else(|| issuer.to_string()), account(db).await?.id);
-        let (site, secret) = sites::create(registry, owner, NewSite::parse("Check", &[ORIGIN])?).await?;
-        let agent = agents::create(registry, owner, NewAgent::parse("Check", None, None)?).await?;
+        let author = &Author::operator(owner);
+        let (site, secret) = sites::create(registry, author, NewSite::parse("Check", &[ORIGIN])?).await?;
+        let agent = agents::create(registry, author, NewAgent::parse("Check", None, None)?, None).await?;
         let test = SmokeTest { url: &url, feeds, owner, site: &site, secret: &secret, origin: ORIGIN };
         let outcome = register_and_verify(registry, &test, &agent.id).await;
 
@@ -55,12 +56,12 @@ impl Check {
         let tidy = async {
             for old in sites::list(registry, owner).await?.iter().filter(|s| s.id == site.id || is_stale(s.created_at))
             {
-                sites::delete(registry, owner, &old.id).await?;
+                sites::delete(registry, author, &old.id).await?;
             }
             for old in
                 agents::list(registry, owner).await?.iter().filter(|a| a.id == agent.id || is_stale(a.created_at))
             {
-                agents::delete(registry, owner, &old.id).await?;
+                agents::delete(registry, author, &old.id).await?;
             }
             anyhow::Ok(())
         };
@@ -86,7 +87,7 @@ async fn register_and_verify(registry: &Registry, test: &SmokeTest<'_>, agent_id
         id: KeyId,
     }
 
-    let token = registration_tokens::issue(registry, test.owner, agent_id).await?.registration_token;
+    let token = registration_tokens::issue(registry, &Author::operator(test.owner), agent_id).await?.registration_token;
     let key = &PrivateKey::random();
     let body = json!({ "public_key": key.public().encode() });
     let upload: Upload = test.post("management", "/registration/keys", Some(&token), &body).await?;

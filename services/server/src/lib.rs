@@ -6,6 +6,7 @@ pub mod dev;
 pub mod keys;
 pub mod kubernetes;
 pub mod openapi;
+pub mod organizations;
 pub mod serve;
 pub mod settings;
 mod smoke;

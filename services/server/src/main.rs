@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use notahuman_server::{
     check::Check,
-    dev, keys, kubernetes,
+    dev, keys, kubernetes, organizations,
     serve::{self, Service},
     settings::Settings,
     stores,
@@ -41,6 +41,9 @@ enum Command {
     /// Manage accounts
     #[command(subcommand)]
     Users(users::Command),
+    /// Manage organisations
+    #[command(subcommand)]
+    Organizations(organizations::Command),
     /// Perform one real verification against a running deployment
     Check(Check),
     /// Keep Kubernetes Site and Agent resources in the registry
@@ -82,6 +85,7 @@ fn run(Arguments { command, settings }: Arguments) -> anyhow::Result<()> {
             }
             Command::Keys(options) => keys::run(options, &settings).await,
             Command::Users(command) => users::run(command, &settings).await,
+            Command::Organizations(command) => organizations::run(command, &settings).await,
             Command::Check(check) => check.run(&settings).await,
             Command::Controller(controller) => controller.run(&settings).await,
             Command::Crds => notahuman_controller::definitions().map(|yaml| print!("{yaml}")),

@@ -30,7 +30,7 @@ pub fn document() -> Value {
 
     let mut api = serde_json::to_value(api).expect("the document is plain data");
     api["components"]["securitySchemes"] = json!({
-        "session": { "type": "http", "scheme": "bearer", "description": "An access token." },
+        "session": { "type": "http", "scheme": "bearer", "description": "An access token, or an API key if the route is an organisation's. The header `NotAHuman-Organization` names an organisation other than the personal one." },
         "registration_token": { "type": "http", "scheme": "bearer", "description": "A registration token, `reg_…`." },
     });
     api["components"]["schemas"]["AuthError"] = json!({

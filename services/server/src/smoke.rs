@@ -94,7 +94,9 @@ impl SmokeTest<'_> {
         let filter = Filter { site_id: Some(self.site.id.to_string()), ..Filter::default() };
         loop {
             let events = self.feeds.list(self.owner, &filter).await?.events;
-            if let Some(event) = events.into_iter().find(|event| event.challenge_id == challenge.challenge_id) {
+            if let Some(event) =
+                events.into_iter().find(|event| event.challenge_id.as_ref() == Some(&challenge.challenge_id))
+            {
                 return Ok(event.id);
             }
             tokio::time::sleep(Duration::from_millis(50)).await;

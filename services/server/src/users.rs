@@ -7,6 +7,8 @@ use notahuman_accounts::{
     Password,
     users::{self, Credential, Ensured},
 };
+use notahuman_audit::{Action, Author, Change};
+use notahuman_organizations::operator;
 use notahuman_protocol::{id, text::Email};
 use notahuman_registry::{Registry, owners};
 use sqlx::PgPool;
@@ -126,11 +128,17 @@ pub async fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
         Command::Disable { account } => {
             let (user, redis) = (users::find(&db, &account).await?, settings.redis()?);
             let registry = Registry::new(db, redis.clone(), Arc::new(settings.rate_limits(redis)?));
-            let mut write = registry.write(user.id).await?;
+            let mut write = registry.write(&Author::operator(user.id)).await?;
             users::disable(write.db(), &user).await?;
-            owners::disable_all(&mut write, user.id).await?;
-            write.commit().await?;
+            let ended = operator::left_without_owner(write.db(), user.id).await?;
+            for organization in &ended {
+                owners::disable_all(&mut write, *organization).await?;
+            }
+            write.commit(Change::new(Action::AccountDisabled, user.id).also_in(ended.iter().copied())).await?;
             println!("Disabled {}, with its sites and agents.", user.email);
+            for organization in ended.iter().filter(|organization| **organization != user.id) {
+                println!("Disabled those of the organisation {organization} too, which has no other owner.");
+            }
         }
         Command::Enable { account } => {
             let user = users::find(&db, &account).await?;

@@ -14,10 +14,11 @@ use notahuman_common::{
     stores::nats::Bus,
 };
 use notahuman_events_service::{EventsService, Projection};
-use notahuman_management_service::{ManagementService, shape_auth_errors};
+use notahuman_management_service::{Lookups, ManagementService, shape_auth_errors};
 use notahuman_protocol::Code;
 use notahuman_token_service::TokenService;
 use notahuman_verify_service::VerifyService;
+use notahuman_webhooks::Sender;
 use tokio_util::sync::CancellationToken;
 use tower::Service as _;
 
@@ -104,13 +105,18 @@ impl Wiring {
                 registry: registry.clone(),
                 challenges: challenges.clone(),
                 feeds: feeds.clone(),
+                receivers: Outbound::new(settings.webhook_origins()?),
+                lookups: Lookups::new(Outbound::new(settings.outbound_origins()?), settings.resolvers()?),
             });
+            this.run(state.clone().recheck_domains());
+            this.run(state.clone().serve_accounts());
             this.run(state.clone().sweep());
             this.serve(notahuman_management_service::routes(accounts.supabase.is_none()), state);
             this.serve(openapi::routes(), ());
         }
         if let Some(bus) = this.bus.clone().filter(|_| service.has_any(&[S::Events])) {
             this.run(Projection { db: db.clone(), bus, retention_days: settings.retention()? }.run());
+            this.run(Sender::new(db.clone(), Outbound::new(settings.webhook_origins()?)).run());
             let state = EventsService { accounts: accounts.clone(), feeds: feeds.clone() };
             this.serve(notahuman_events_service::routes(), Arc::new(state));
         }

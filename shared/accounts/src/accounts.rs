@@ -22,4 +22,9 @@ impl Accounts {
     pub fn new(db: PgPool, limits: Arc<Limits>, supabase: Option<Supabase>, signup_is_open: bool) -> Self {
         Self { db, limits, supabase, signup_is_open, requests: Turns::new(6) }
     }
+
+    /// Whether this address may have a new account.
+    pub fn admits(&self, email: &str, invited: Option<&str>) -> bool {
+        self.signup_is_open || invited.is_some_and(|invited| invited == email.trim().to_lowercase())
+    }
 }

@@ -14,18 +14,20 @@ use uuid::Uuid;
 use crate::{
     Accounts, AuthError, Password, User, password,
     sessions::{self, Session},
-    users,
+    sign_ins, users,
 };
 
+/// `invited` is an address that may sign up although sign-up is closed.
 pub async fn sign_up(
     accounts: &Accounts,
     network: &Network,
     email: &str,
     password: &str,
+    invited: Option<&str>,
 ) -> Result<Session, AuthError> {
     const REFUSED: StatusCode = StatusCode::UNPROCESSABLE_ENTITY;
     accounts.limits.by_network(Limit::AuthNetwork, network).await?;
-    if !accounts.signup_is_open {
+    if !accounts.admits(email, invited) {
         return Err(AuthError::Refused(
             REFUSED,
             "signup_disabled",
@@ -53,17 +55,17 @@ pub async fn sign_in(
 ) -> Result<Session, AuthError> {
     accounts.limits.by_network(Limit::AuthNetwork, network).await?;
     let email: Email = email.parse().map_err(|_| AuthError::WRONG_CREDENTIALS)?;
-    match check_password(accounts, network, &email, password).await? {
-        Some(Stored { disabled: true, .. }) => Err(AuthError::Refused(
-            StatusCode::BAD_REQUEST,
-            "user_banned",
-            "This account is disabled. Ask the operator.",
-        )),
-        Some(Stored { id, password_hash, .. }) => {
-            sessions::open(accounts, User { id, email: email.into() }, network, Some(&password_hash)).await
+    let refusal = match check_password(accounts, network, &email, password).await? {
+        Some(Stored { disabled: true, .. }) => {
+            AuthError::Refused(StatusCode::BAD_REQUEST, "user_banned", "This account is disabled. Ask the operator.")
         }
-        None => Err(AuthError::WRONG_CREDENTIALS),
-    }
+        Some(Stored { id, password_hash, .. }) => {
+            return sessions::open(accounts, User::new(id, email), network, Some(&password_hash)).await;
+        }
+        None => AuthError::WRONG_CREDENTIALS,
+    };
+    sign_ins::record_failure(accounts, email.as_str(), network).await?;
+    Err(refusal)
 }
 
 #[derive(sqlx::FromRow)]

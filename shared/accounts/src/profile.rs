@@ -1,9 +1,10 @@
 //! What an account says of itself.
 
-use notahuman_common::Result;
-use notahuman_common::http::present;
+use notahuman_audit::{self as audit, Action, Author, Change};
+use notahuman_common::{Result, http::present};
 use notahuman_protocol::text::{Label, non_empty};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tracing::instrument;
 use utoipa::ToSchema;
 
@@ -30,5 +31,8 @@ pub async fn read(accounts: &Accounts, user: &User) -> Result<Profile> {
 pub async fn update(accounts: &Accounts, user: &User, changes: ProfileChanges) -> Result<Profile> {
     let Some(name) = changes.display_name else { return read(accounts, user).await };
     let update = sqlx::query_as("update users set display_name = $2 where id = $1 returning display_name");
-    Ok(update.bind(user.id).bind(non_empty(name)).fetch_one(&accounts.db).await?)
+    let (before, mut transaction) = (read(accounts, user).await?, accounts.db.begin().await?);
+    let after: Profile = update.bind(user.id).bind(non_empty(name)).fetch_one(&mut *transaction).await?;
+    let change = Change::new(Action::AccountUpdated, user.id).between(&json!(before), &json!(after));
+    audit::commit(transaction, &Author::account(user.id), change).await.map(|()| after)
 }

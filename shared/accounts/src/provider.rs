@@ -1,11 +1,13 @@
 //! Sessions, from the built-in provider or from Supabase.
 
+use notahuman_audit::Action;
 use notahuman_common::{Error, Result, http::Call, limits::Limit};
-use notahuman_protocol::{Mode, Origin, secret::Secret};
+use notahuman_protocol::{Mode, Origin, secret::Secret, text::Email};
 
 use crate::{
     Accounts, AuthError, User, builtin,
     sessions::{self, Scope, Session},
+    sign_ins,
     supabase::Client,
     users,
 };
@@ -21,7 +23,11 @@ pub async fn sign_in(accounts: &Accounts, call: &Call, email: &str, password: &s
         return tokens_of(builtin::sign_in(accounts, &call.network, email, password).await);
     };
     accounts.limits.by_network(Limit::AuthNetwork, &call.network).await?;
-    supabase.sign_in(email, password).await
+    let tokens = supabase.sign_in(email, password).await;
+    if let (Err(REFUSED), Ok(email)) = (tokens.as_ref().map_err(Error::code), email.parse::<Email>()) {
+        sign_ins::record_failure(accounts, email.as_str(), &call.network).await?;
+    }
+    tokens
 }
 
 /// `None` if the address must be confirmed first.
@@ -31,10 +37,11 @@ pub async fn sign_up(
     issuer: &Origin,
     email: &str,
     password: &str,
+    invited: Option<&str>,
 ) -> Result<Option<Tokens>> {
     // With sign-up closed, the built-in provider refuses for both.
-    let Some(supabase) = supabase(accounts, call).filter(|_| accounts.signup_is_open) else {
-        return tokens_of(builtin::sign_up(accounts, &call.network, email, password).await).map(Some);
+    let Some(supabase) = supabase(accounts, call).filter(|_| accounts.admits(email, invited)) else {
+        return tokens_of(builtin::sign_up(accounts, &call.network, email, password, invited).await).map(Some);
     };
     accounts.limits.by_network(Limit::AuthNetwork, &call.network).await?;
     supabase.sign_up(issuer, users::new_address(email)?.as_str(), password).await
@@ -57,10 +64,11 @@ pub async fn refresh(accounts: &Accounts, call: &Call, refresh_token: &Secret) -
 }
 
 pub async fn sign_out(accounts: &Accounts, call: &Call, user: &User, token: &Secret, scope: Scope) -> Result<()> {
-    match supabase(accounts, call) {
-        Some(supabase) => supabase.sign_out(token, scope != Scope::Local).await,
-        None => sessions::sign_out(accounts, user, token, scope).await,
-    }
+    let Some(supabase) = supabase(accounts, call) else {
+        return sessions::sign_out(accounts, user, token, scope).await;
+    };
+    supabase.sign_out(token, scope != Scope::Local).await?;
+    sign_ins::record(accounts, Action::AccountSignedOut, user.id, &call.network).await
 }
 
 pub async fn change_password(
@@ -82,7 +90,8 @@ pub async fn change_password(
         _ => error,
     })?;
     supabase.sign_out(&trial.access_token, false).await?;
-    supabase.change_password(token, current, new).await
+    supabase.change_password(token, current, new).await?;
+    sign_ins::record(accounts, Action::AccountPasswordChanged, user.id, &call.network).await
 }
 
 fn tokens_of(session: Result<Session, AuthError>) -> Result<Tokens> {

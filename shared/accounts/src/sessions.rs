@@ -1,13 +1,15 @@
 //! Sessions: an access token for an hour and a refresh token for one use, both stored as hashes.
 
 use axum::http::StatusCode;
+use notahuman_audit::{self as audit, Action, Author, Change};
 use notahuman_common::{Result, network::Network, stores::postgres::delete_in_batches};
 use notahuman_protocol::{Code, Timestamp, secret::Secret};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tracing::instrument;
 use utoipa::ToSchema;
 
-use crate::{Accounts, AuthError, User};
+use crate::{Accounts, AuthError, User, sign_ins};
 
 /// In seconds.
 pub const ACCESS_TOKEN_TTL: i32 = 3600;
@@ -32,7 +34,7 @@ pub struct Session {
 }
 
 /// Which of the account's sessions a sign-out ends.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
     #[default]
@@ -50,7 +52,8 @@ fn session((access_token, refresh_token): (Secret, Secret), user: User) -> Sessi
     Session { access_token, token_type: "bearer", expires_in: ACCESS_TOKEN_TTL, expires_at, refresh_token, user }
 }
 
-/// Opens a session, unless the password has changed from the one whose hash was checked.
+/// Opens a session, unless the password has changed from the one whose hash was checked. With no hash it is a
+/// sign-up's, which has its audit entry already.
 #[instrument(name = "sessions.open", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub(crate) async fn open(
     accounts: &Accounts,
@@ -68,8 +71,14 @@ pub(crate) async fn open(
          insert into sessions (user_id, access_hash, refresh_hash, signed_in_at) select id, $4, $5, now() from account",
     );
     let opened = opened.bind(user.id).bind(checked_hash).bind(network.to_string());
-    if opened.bind(tokens.0.hash()).bind(tokens.1.hash()).execute(&accounts.db).await?.rows_affected() == 0 {
+    let mut transaction = accounts.db.begin().await?;
+    if opened.bind(tokens.0.hash()).bind(tokens.1.hash()).execute(&mut *transaction).await?.rows_affected() == 0 {
         return Err(AuthError::WRONG_CREDENTIALS);
+    }
+    let change = sign_ins::change(Action::AccountSignedIn, user.id, network);
+    match checked_hash {
+        Some(_) => audit::commit(transaction, &Author::account(user.id), change).await?,
+        None => transaction.commit().await?,
     }
     drop_oldest(accounts, &user).await?;
     Ok(session(tokens, user))
@@ -134,13 +143,15 @@ pub(crate) async fn has_just_signed_in(accounts: &Accounts, access_token: &Secre
 #[instrument(name = "sessions.sign_out", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn sign_out(accounts: &Accounts, user: &User, access_token: &Secret, scope: Scope) -> Result<()> {
     let end = sqlx::query("delete from sessions where user_id = $1 and case when access_hash = $2 then $3 else $4 end");
+    let mut transaction = accounts.db.begin().await?;
     end.bind(user.id)
         .bind(access_token.hash())
         .bind(scope != Scope::Others)
         .bind(scope != Scope::Local)
-        .execute(&accounts.db)
+        .execute(&mut *transaction)
         .await?;
-    Ok(())
+    let change = Change::new(Action::AccountSignedOut, user.id).after(json!({ "scope": scope }));
+    audit::commit(transaction, &Author::account(user.id), change).await
 }
 
 /// Deletes the sessions that have ended, and the networks that are long unused.

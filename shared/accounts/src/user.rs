@@ -9,4 +9,14 @@ use uuid::Uuid;
 pub struct User {
     pub id: Uuid,
     pub email: String,
+    /// Whether this session has passed a second factor.
+    #[serde(skip)]
+    #[sqlx(default)]
+    pub has_second_factor: bool,
+}
+
+impl User {
+    pub(crate) fn new(id: Uuid, email: impl Into<String>) -> Self {
+        Self { id, email: email.into(), has_second_factor: false }
+    }
 }

@@ -6,6 +6,7 @@ use notahuman_protocol::{
     id::{AgentId, KeyId},
 };
 use notahuman_registry::{
+    Author,
     agents::Agent,
     keys::{self, Key, REGISTRATION_TTL, UncommittedKey},
 };
@@ -25,16 +26,15 @@ pub struct Upload {
 
 /// Makes the key's challenge, and only then commits the key.
 pub async fn begin(challenges: &Challenges, uploaded: UncommittedKey<'_>) -> Result<Upload> {
-    let UncommittedKey { write, owner, agent, key } = uploaded;
-    let challenge = issue(challenges, owner, &key.id).await?;
-    write.commit().await?;
+    let challenge = issue(challenges, uploaded.owner(), &uploaded.key.id).await?;
+    let (agent, key) = uploaded.commit().await?;
     Ok(Upload { agent, key, challenge })
 }
 
 /// A fresh challenge for a key that is still pending.
-pub async fn renew(challenges: &Challenges, owner: Uuid, agent_id: &AgentId, id: &KeyId) -> Result<Challenge> {
-    keys::check_pending(&challenges.registry, owner, agent_id, id).await?;
-    issue(challenges, owner, id).await
+pub async fn renew(challenges: &Challenges, author: &Author, agent_id: &AgentId, id: &KeyId) -> Result<Challenge> {
+    keys::allow_challenge(&challenges.registry, author, agent_id, id).await?;
+    issue(challenges, author.organization, id).await
 }
 
 async fn issue(challenges: &Challenges, owner: Uuid, id: &KeyId) -> Result<Challenge> {

@@ -9,7 +9,7 @@ with new as (
         unnest($5::text[]), unnest($6::text[]), unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
         unnest($10::text[]), unnest($11::text[]), unnest($12::text[]), unnest($13::text[]), unnest($14::text[])
     {on_conflict}
-    returning created_at, class, site_id, agent_id, key_id, failure_reason, action, method
+    returning *
 ), groups as (
     select site_id, agent_id, key_id, class, failure_reason, date_bin('1 hour', created_at, 'epoch') as hour,
         action, method, count(*), max(created_at) as last_at
@@ -47,5 +47,22 @@ with new as (
     insert into key_usage as old
     select key_id, max(last_at) from groups where class in (0, 2) and key_id is not null group by 1 order by 1
     on conflict (key_id) do update set last_used_at = greatest(old.last_used_at, excluded.last_used_at)
+), listeners as materialized (
+    -- The webhooks of each proof's site and agent. An empty id stands for none, so that the join below can use a hash.
+    select distinct coalesce(site_id, '') as site_id, coalesce(agent_id, '') as agent_id, class, type, webhook
+    from (select distinct site_id, agent_id, class from groups where class < 4 and exists (select from webhooks)) as proofs,
+        lateral (values (case class % 2 when 0 then 'proof.verified' else 'proof.rejected' end)) as named (type),
+        lateral (
+            select owner_id from sites where id = site_id union select owner_id from agents where id = agent_id
+        ) as owners,
+        webhooks_for(owner_id, type) as webhook
+), queued as (
+    insert into webhook_items (webhook_id, type, item)
+    select webhook, type, json_build_object(
+        'id', id, 'created_at', api_time(created_at), 'site_id', e.site_id, 'agent_id', e.agent_id, 'agent_name', agent_name,
+        'method', method, 'mode', case e.class / 2 when 0 then 'live' else 'test' end, 'failure_reason', failure_reason,
+        'origin', origin, 'action', action, 'intent', intent, 'request_id', request_id)
+    from listeners l join new e on (coalesce(e.site_id, ''), coalesce(e.agent_id, ''), e.class) = (l.site_id, l.agent_id, l.class)
+    where exists (select from listeners) order by created_at
 )
 select coalesce(sum(count), 0)::bigint from groups

@@ -1,7 +1,7 @@
 //! Agents: the identities that sites grant rights to.
 
-use notahuman_common::http::present;
-use notahuman_common::{Result, limits::Limit};
+use notahuman_audit::{Action, Author, Change};
+use notahuman_common::{Result, http::present, limits::Limit};
 use notahuman_protocol::{
     Code, Mode, Timestamp,
     id::AgentId,
@@ -9,12 +9,13 @@ use notahuman_protocol::{
     text::{Description, Name, Website, non_empty},
 };
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sqlx::PgExecutor;
 use tracing::instrument;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{AgentStatus, Registry, Write};
+use crate::{AgentStatus, Idempotency, Registry, Write, idempotency};
 
 const MAX_AGENTS: i64 = 50;
 
@@ -29,6 +30,18 @@ pub struct Agent {
     pub updated_at: Timestamp,
     pub revoked_at: Option<Timestamp>,
     pub last_used_at: Option<Timestamp>,
+}
+
+impl Agent {
+    /// A revoked agent can only be read and deleted.
+    pub(crate) fn unrevoked(self) -> Result<Self> {
+        if self.status == AgentStatus::Revoked { Err(Code::AgentRevoked.into()) } else { Ok(self) }
+    }
+
+    /// What the audit log keeps of it.
+    fn settings(&self) -> Value {
+        json!({ "name": self.name, "description": self.description, "website": self.website, "status": self.status })
+    }
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -92,13 +105,13 @@ pub async fn list(registry: &Registry, owner: Uuid) -> Result<Vec<Agent>> {
     Ok(select_agents!("order by created_at desc").bind(owner).fetch_all(&registry.db).await?)
 }
 
-/// Another account's agent is `NOT_FOUND`.
+/// Another organisation's agent is `NOT_FOUND`.
 pub async fn find(registry: &Registry, owner: Uuid, id: &AgentId) -> Result<Agent> {
     load(&registry.db, owner, id).await
 }
 
 #[instrument(name = "agents.find", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
-async fn load(db: impl PgExecutor<'_>, owner: Uuid, id: &AgentId) -> Result<Agent> {
+pub(crate) async fn load(db: impl PgExecutor<'_>, owner: Uuid, id: &AgentId) -> Result<Agent> {
     Ok(select_agents!("and id = $2").bind(owner).bind(id).fetch_optional(db).await?.ok_or(Code::NotFound)?)
 }
 
@@ -109,21 +122,48 @@ pub async fn look_up(registry: &Registry, ids: &[&str]) -> Result<Vec<PublicAgen
     Ok(agents.bind(ids).fetch_all(&registry.db).await?)
 }
 
-/// The agent, unless it is revoked, when it can only be read and deleted.
 pub(crate) async fn find_unrevoked(db: impl PgExecutor<'_>, owner: Uuid, id: &AgentId) -> Result<Agent> {
-    let agent = load(db, owner, id).await?;
-    if agent.status == AgentStatus::Revoked { Err(Code::AgentRevoked.into()) } else { Ok(agent) }
+    load(db, owner, id).await?.unrevoked()
+}
+
+/// Begins a change to one of the organisation's agents, revoked or not.
+pub(crate) async fn edit<'a>(registry: &'a Registry, author: &Author, id: &AgentId) -> Result<(Write<'a>, Agent)> {
+    let mut write = registry.write(author).await?;
+    let agent = load(write.db(), author.organization, id).await?;
+    author.check_unchanged(agent.updated_at)?;
+    write.outdate_agent(id).await?;
+    Ok((write, agent))
 }
 
 #[instrument(name = "agents.create", skip_all)]
-pub async fn create(registry: &Registry, owner: Uuid, new: NewAgent) -> Result<Agent> {
-    // An id is reserved for good, so only the rate at which they are made can be bounded.
-    registry.limits.by_id(Limit::AgentsUser, &owner.to_string(), Mode::Live).await?;
-    let mut write = registry.write(owner).await?;
-    let count = sqlx::query_scalar::<_, i64>("select count(*) from agents where owner_id = $1").bind(owner);
-    if count.fetch_one(write.db()).await? >= MAX_AGENTS {
-        return Err(Code::Conflict.because("An account has at most 50 agents. Delete one first.").into());
+pub async fn create(
+    registry: &Registry,
+    author: &Author,
+    new: NewAgent,
+    mut once: Option<Idempotency>,
+) -> Result<Agent> {
+    let mut write = begin_creation(registry, author).await?;
+    if let Some(once) = &mut once
+        && let Some(id) = once.earlier(&mut write).await?
+    {
+        return load(write.db(), author.organization, &parse_field("id", &id)?).await.map_err(idempotency::gone);
     }
+    let (agent, change) = insert(&mut write, new).await?;
+    if let Some(once) = once {
+        once.remember(&mut write, agent.id.as_str()).await?;
+    }
+    write.commit(change).await.map(|()| agent)
+}
+
+pub(crate) async fn begin_creation<'a>(registry: &'a Registry, author: &Author) -> Result<Write<'a>> {
+    // An id is reserved for good, so only the rate at which they are made can be bounded.
+    registry.limits.by_id(Limit::AgentsUser, &author.organization.to_string(), Mode::Live).await?;
+    registry.write(author).await
+}
+
+pub(crate) async fn insert(write: &mut Write<'_>, new: NewAgent) -> Result<(Agent, Change)> {
+    let owner = write.author.organization;
+    check_room(write, owner).await?;
     let (description, website) = (non_empty(new.description), non_empty(new.website));
     // Each second clash adds a digit, so a crowded slug gets longer ids.
     for digits in (8..34).map(|tries| tries / 2) {
@@ -134,16 +174,27 @@ pub async fn create(registry: &Registry, owner: Uuid, new: NewAgent) -> Result<A
         let insert = insert.bind(&id).bind(owner).bind(&new.name).bind(&description).bind(&website);
         if insert.execute(write.db()).await?.rows_affected() == 1 {
             write.outdate_agent(&id).await?;
-            return finish(write, owner, &id).await;
+            let agent = load(write.db(), owner, &id).await?;
+            let change = Change::new(Action::AgentCreated, id).after(agent.settings());
+            return Ok((agent, change));
         }
     }
     Err(Code::Conflict.because("No id is free for this name. Choose another.").into())
 }
 
+pub(crate) async fn check_room(write: &mut Write<'_>, owner: Uuid) -> Result<()> {
+    let count = sqlx::query_scalar::<_, i64>("select count(*) from agents where owner_id = $1").bind(owner);
+    if count.fetch_one(write.db()).await? >= MAX_AGENTS {
+        return Err(Code::Conflict.because("An organisation has at most 50 agents. Delete one first.").into());
+    }
+    Ok(())
+}
+
 #[instrument(name = "agents.update", skip_all)]
-pub async fn update(registry: &Registry, owner: Uuid, id: &AgentId, changes: AgentChanges) -> Result<Agent> {
-    let mut write = registry.write(owner).await?;
-    let agent = find_unrevoked(write.db(), owner, id).await?;
+pub async fn update(registry: &Registry, author: &Author, id: &AgentId, changes: AgentChanges) -> Result<Agent> {
+    let (mut write, agent) = edit(registry, author, id).await?;
+    let before = agent.settings();
+    let agent = agent.unrevoked()?;
     sqlx::query("update agents set name = $2, description = $3, website = $4, updated_at = now() where id = $1")
         .bind(id)
         .bind(changes.name.map_or(agent.name, String::from))
@@ -151,41 +202,41 @@ pub async fn update(registry: &Registry, owner: Uuid, id: &AgentId, changes: Age
         .bind(changes.website.map_or(agent.website, non_empty))
         .execute(write.db())
         .await?;
-    write.outdate_agent(id).await?;
-    finish(write, owner, id).await
+    finish(write, Action::AgentUpdated, id, &before).await
 }
 
 #[instrument(name = "agents.transition", skip_all)]
-pub async fn transition(registry: &Registry, owner: Uuid, id: &AgentId, transition: Transition) -> Result<Agent> {
-    let mut write = registry.write(owner).await?;
-    find_unrevoked(write.db(), owner, id).await?;
-    write.outdate_agent(id).await?;
+pub async fn transition(registry: &Registry, author: &Author, id: &AgentId, transition: Transition) -> Result<Agent> {
+    let (mut write, agent) = edit(registry, author, id).await?;
+    let before = agent.unrevoked()?.settings();
     if matches!(transition, Transition::Disable | Transition::Revoke) {
         delete_tokens(write.db(), id).await?;
     }
-    let statement = match transition {
-        Transition::Disable => "update agents set status = 'disabled', updated_at = now() where id = $1",
-        Transition::Enable => {
+    let (action, statement) = match transition {
+        Transition::Disable => {
+            (Action::AgentDisabled, "update agents set status = 'disabled', updated_at = now() where id = $1")
+        }
+        Transition::Enable => (
+            Action::AgentEnabled,
             "update agents set updated_at = now(), status = case
                  when exists (select from listed_keys($1) where activated_at is not null) then 'active'
                  else 'pending' end
-             where id = $1"
-        }
-        Transition::Revoke => {
+             where id = $1",
+        ),
+        Transition::Revoke => (
+            Action::AgentRevoked,
             "with keys as (update agent_keys set status = 'revoked', revoked_at = now() where agent_id = $1 and status <> 'revoked')
-             update agents set status = 'revoked', revoked_at = now(), updated_at = now() where id = $1"
-        }
+             update agents set status = 'revoked', revoked_at = now(), updated_at = now() where id = $1",
+        ),
     };
     sqlx::query(statement).bind(id).execute(write.db()).await?;
-    finish(write, owner, id).await
+    finish(write, action, id, &before).await
 }
 
 /// Keeps only what stops the id and the once-active keys from being used again. Keys that are not listed are left to the sweep.
 #[instrument(name = "agents.delete", skip_all)]
-pub async fn delete(registry: &Registry, owner: Uuid, id: &AgentId) -> Result<()> {
-    let mut write = registry.write(owner).await?;
-    load(write.db(), owner, id).await?;
-    write.outdate_agent(id).await?;
+pub async fn delete(registry: &Registry, author: &Author, id: &AgentId) -> Result<()> {
+    let (mut write, agent) = edit(registry, author, id).await?;
     delete_tokens(write.db(), id).await?;
     let blank = sqlx::query(
         "with listed as (select array(select id from listed_keys($1)) as ids),
@@ -194,7 +245,7 @@ pub async fn delete(registry: &Registry, owner: Uuid, id: &AgentId) -> Result<()
          update agents set status = 'deleted', owner_id = null, name = '', description = null, website = null where id = $1",
     );
     blank.bind(id).execute(write.db()).await?;
-    write.commit().await
+    write.commit(Change::new(Action::AgentDeleted, id).before(agent.settings())).await
 }
 
 /// Voids the agent's registration tokens, and says how many of them were still good.
@@ -206,8 +257,9 @@ pub(crate) async fn delete_tokens(db: impl PgExecutor<'_>, agent_id: &AgentId) -
     Ok(delete.bind(agent_id).fetch_one(db).await?)
 }
 
-async fn finish(mut write: Write<'_>, owner: Uuid, id: &AgentId) -> Result<Agent> {
+async fn finish(mut write: Write<'_>, action: Action, id: &AgentId, before: &Value) -> Result<Agent> {
+    let owner = write.author.organization;
     let agent = load(write.db(), owner, id).await?;
-    write.commit().await?;
+    write.commit(Change::new(action, id).between(before, &agent.settings())).await?;
     Ok(agent)
 }

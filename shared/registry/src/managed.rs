@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
+use notahuman_audit::{self as audit, Action, Author, Change};
 use notahuman_common::Result;
+use notahuman_protocol::Code;
+use sqlx::PgExecutor;
 use tracing::instrument;
 
 use crate::Registry;
@@ -17,8 +20,27 @@ pub async fn claim(registry: &Registry, id: &str, resource: &str) -> Result<()> 
 
 #[instrument(name = "managed.release", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn release(registry: &Registry, id: &str) -> Result<()> {
-    sqlx::query("delete from managed where id = $1").bind(id).execute(&registry.db).await?;
-    Ok(())
+    delete(&registry.db, id).await
+}
+
+/// For when the controller has gone without cleaning up. The caller must have checked that `id` is the author's.
+pub async fn take_over(registry: &Registry, author: &Author, id: &str) -> Result<()> {
+    let mut transaction = registry.db.begin().await?;
+    delete(&mut *transaction, id).await?;
+    let action = if id.starts_with("site_") { Action::SiteReleased } else { Action::AgentReleased };
+    audit::commit(transaction, author, Change::new(action, id)).await
+}
+
+async fn delete(db: impl PgExecutor<'_>, id: &str) -> Result<()> {
+    Ok(sqlx::query("delete from managed where id = $1").bind(id).execute(db).await.map(drop)?)
+}
+
+/// Refuses a transfer, after which the controller could neither keep nor delete it.
+pub(crate) async fn refuse_transfer(db: impl PgExecutor<'_>, id: &str) -> Result<()> {
+    let resource = sqlx::query_scalar::<_, String>("select resource from managed where id = $1").bind(id);
+    let Some(resource) = resource.fetch_optional(db).await? else { return Ok(()) };
+    let why = format!("The Kubernetes resource `{resource}` manages this, so it stays in its organisation.");
+    Err(Code::Conflict.because(why).into())
 }
 
 /// The resource of each of `ids` that has one.

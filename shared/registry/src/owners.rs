@@ -1,4 +1,4 @@
-//! All that one account has.
+//! All that one organisation has.
 
 use notahuman_common::Result;
 use notahuman_protocol::id::{AgentId, SiteId};
@@ -8,14 +8,14 @@ use uuid::Uuid;
 
 use crate::{Registry, Write};
 
-/// The ids of an account's sites and agents.
+/// The ids of an organisation's sites and agents.
 #[derive(sqlx::FromRow)]
 pub struct Owned {
     pub sites: Vec<String>,
     pub agents: Vec<String>,
 }
 
-/// What an account has set up, for the guide that a new one is shown.
+/// What an organisation has set up, for the guide that a new one is shown.
 #[derive(sqlx::FromRow)]
 pub struct Setup {
     pub sites: Vec<String>,
@@ -34,6 +34,15 @@ pub async fn owned(db: &mut PgConnection, owner: Uuid) -> Result<Owned> {
     Ok(owned.bind(owner).fetch_one(db).await?)
 }
 
+/// The organisation that has this site or agent.
+#[instrument(name = "owners.of", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
+pub async fn of(registry: &Registry, id: &str) -> Result<Option<Uuid>> {
+    let owner = sqlx::query_scalar(
+        "select coalesce((select owner_id from sites where id = $1), (select owner_id from agents where id = $1))",
+    );
+    Ok(owner.bind(id).fetch_one(&registry.db).await?)
+}
+
 /// Agents that have `ignored_description` do not count.
 #[instrument(name = "owners.setup", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn setup(registry: &Registry, owner: Uuid, ignored_description: &str) -> Result<Setup> {
@@ -49,7 +58,7 @@ pub async fn setup(registry: &Registry, owner: Uuid, ignored_description: &str) 
     Ok(setup.bind(owner).bind(ignored_description).fetch_one(&registry.db).await?)
 }
 
-/// Disables the account's sites and agents, and voids its registration tokens.
+/// Disables the organisation's sites and agents, and voids its registration tokens.
 #[instrument(name = "owners.disable_all", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn disable_all(write: &mut Write<'_>, owner: Uuid) -> Result<()> {
     let disabled = sqlx::query_as(

@@ -15,6 +15,7 @@ const IS_LISTED_KEY: &str = "select from agent_keys join agents on agents.id = a
 pub async fn sweep(registry: &Registry) -> Result<()> {
     let db = &registry.db;
     delete_in_batches(db, "registration_tokens", "expires_at < now()").await?;
+    delete_in_batches(db, "idempotency_keys", "created_at < now() - interval '1 day'").await?;
     delete_in_batches(db, "agent_keys", &format!("activated_at is null and {UNLISTED}")).await?;
     delete_in_batches(db, "key_usage", &format!("not exists ({IS_LISTED_KEY})")).await?;
     let labelled = format!("label is not null and {UNLISTED}");

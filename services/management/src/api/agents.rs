@@ -1,12 +1,13 @@
 use axum::{Json, http::StatusCode};
-use notahuman_accounts::User;
 use notahuman_common::{
     Result,
-    http::{JsonBody, NoBody, Param},
+    http::{Call, JsonBody, NoBody, Param},
 };
 use notahuman_events::feed::{Event, Filter};
+use notahuman_organizations::{Access, Editor};
 use notahuman_protocol::id::AgentId;
 use notahuman_registry::{
+    Idempotency,
     agents::{self, Agent, AgentChanges, NewAgent, Transition},
     keys::{self, Key},
 };
@@ -14,7 +15,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Deleted, RECENT};
+use super::{Deleted, RECENT, Tagged, tagged};
 use crate::state::{Routes, State};
 
 pub fn routes() -> Routes {
@@ -43,13 +44,17 @@ struct AgentDetails {
     recent: Vec<Event>,
 }
 
+fn one(agent: Agent) -> Tagged<OneAgent> {
+    tagged(agent.updated_at, OneAgent { agent })
+}
+
 /// List agents
 #[utoipa::path(
     get, path = "/api/v1/agents", operation_id = "listAgents", tag = "Agents", security(("session" = [])),
     responses((status = 200, description = "Newest first.", body = AgentList)),
 )]
-async fn list(state: State, user: User) -> Result<Json<AgentList>> {
-    Ok(Json(AgentList { agents: agents::list(&state.registry, user.id).await? }))
+async fn list(state: State, access: Access) -> Result<Json<AgentList>> {
+    Ok(Json(AgentList { agents: agents::list(&state.registry, access.organization).await? }))
 }
 
 /// Create an agent
@@ -57,11 +62,15 @@ async fn list(state: State, user: User) -> Result<Json<AgentList>> {
 /// It is pending until it has an active key.
 #[utoipa::path(
     post, path = "/api/v1/agents", operation_id = "createAgent", tag = "Agents", security(("session" = [])),
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "For a day, the same request with the same key gives what the first one made.")),
     request_body = NewAgent,
     responses((status = 201, description = "The agent.", body = OneAgent)),
 )]
-async fn create(state: State, user: User, JsonBody(new): JsonBody<NewAgent>) -> Result<(StatusCode, Json<OneAgent>)> {
-    Ok((StatusCode::CREATED, Json(OneAgent { agent: agents::create(&state.registry, user.id, new).await? })))
+async fn create(state: State, access: Access<Editor>, call: Call) -> Result<(StatusCode, Tagged<OneAgent>)> {
+    Ok((
+        StatusCode::CREATED,
+        one(agents::create(&state.registry, &access, call.json()?, Idempotency::of(&call)?).await?),
+    ))
 }
 
 /// Read an agent
@@ -70,14 +79,18 @@ async fn create(state: State, user: User, JsonBody(new): JsonBody<NewAgent>) -> 
     params(("agent_id" = String, Path)),
     responses((status = 200, description = "The agent, its keys and its 25 latest proofs.", body = AgentDetails)),
 )]
-async fn read(state: State, user: User, Param(id): Param<AgentId>) -> Result<Json<AgentDetails>> {
-    let agent = agents::find(&state.registry, user.id, &id).await?;
+async fn read(state: State, access: Access, Param(id): Param<AgentId>) -> Result<Tagged<AgentDetails>> {
+    let agent = agents::find(&state.registry, access.organization, &id).await?;
     let keys = keys::list(&state.registry, &agent).await?;
     let filter = Filter { agent_id: Some(id.into()), limit: RECENT, ..Filter::default() };
-    Ok(Json(AgentDetails { agent, keys, recent: state.feeds.list(user.id, &filter).await?.events }))
+    let recent =
+        state.feeds.list(access.organization, &filter).await?.without_challenge_ids_if(access.is_viewer()).events;
+    Ok(tagged(agent.updated_at, AgentDetails { agent, keys, recent }))
 }
 
 /// Change an agent
+///
+/// With `If-Match`, only if it still has that `ETag`.
 #[utoipa::path(
     patch, path = "/api/v1/agents/{agent_id}", operation_id = "updateAgent", tag = "Agents", security(("session" = [])),
     params(("agent_id" = String, Path)),
@@ -86,11 +99,11 @@ async fn read(state: State, user: User, Param(id): Param<AgentId>) -> Result<Jso
 )]
 async fn update(
     state: State,
-    user: User,
+    access: Access<Editor>,
     Param(id): Param<AgentId>,
     JsonBody(changes): JsonBody<AgentChanges>,
-) -> Result<Json<OneAgent>> {
-    Ok(Json(OneAgent { agent: agents::update(&state.registry, user.id, &id, changes).await? }))
+) -> Result<Tagged<OneAgent>> {
+    agents::update(&state.registry, &access, &id, changes).await.map(one)
 }
 
 /// Delete an agent
@@ -101,8 +114,8 @@ async fn update(
     params(("agent_id" = String, Path)),
     responses((status = 200, description = "Its tokens no longer work.", body = Deleted)),
 )]
-async fn delete(state: State, user: User, Param(id): Param<AgentId>) -> Result<Json<Deleted>> {
-    agents::delete(&state.registry, user.id, &id).await.map(|()| Json(Deleted { deleted: true }))
+async fn delete(state: State, access: Access<Editor>, Param(id): Param<AgentId>) -> Result<Json<Deleted>> {
+    agents::delete(&state.registry, &access, &id).await.map(|()| Json(Deleted { deleted: true }))
 }
 
 /// Disable an agent
@@ -113,8 +126,13 @@ async fn delete(state: State, user: User, Param(id): Param<AgentId>) -> Result<J
     params(("agent_id" = String, Path)),
     responses((status = 200, description = "The agent.", body = OneAgent)),
 )]
-async fn disable(state: State, user: User, Param(id): Param<AgentId>, _: NoBody) -> Result<Json<OneAgent>> {
-    Ok(Json(OneAgent { agent: agents::transition(&state.registry, user.id, &id, Transition::Disable).await? }))
+async fn disable(
+    state: State,
+    access: Access<Editor>,
+    Param(id): Param<AgentId>,
+    _: NoBody,
+) -> Result<Tagged<OneAgent>> {
+    agents::transition(&state.registry, &access, &id, Transition::Disable).await.map(one)
 }
 
 /// Enable an agent
@@ -123,8 +141,13 @@ async fn disable(state: State, user: User, Param(id): Param<AgentId>, _: NoBody)
     params(("agent_id" = String, Path)),
     responses((status = 200, description = "The agent.", body = OneAgent)),
 )]
-async fn enable(state: State, user: User, Param(id): Param<AgentId>, _: NoBody) -> Result<Json<OneAgent>> {
-    Ok(Json(OneAgent { agent: agents::transition(&state.registry, user.id, &id, Transition::Enable).await? }))
+async fn enable(
+    state: State,
+    access: Access<Editor>,
+    Param(id): Param<AgentId>,
+    _: NoBody,
+) -> Result<Tagged<OneAgent>> {
+    agents::transition(&state.registry, &access, &id, Transition::Enable).await.map(one)
 }
 
 /// Revoke an agent
@@ -135,6 +158,11 @@ async fn enable(state: State, user: User, Param(id): Param<AgentId>, _: NoBody) 
     params(("agent_id" = String, Path)),
     responses((status = 200, description = "The agent.", body = OneAgent)),
 )]
-async fn revoke(state: State, user: User, Param(id): Param<AgentId>, _: NoBody) -> Result<Json<OneAgent>> {
-    Ok(Json(OneAgent { agent: agents::transition(&state.registry, user.id, &id, Transition::Revoke).await? }))
+async fn revoke(
+    state: State,
+    access: Access<Editor>,
+    Param(id): Param<AgentId>,
+    _: NoBody,
+) -> Result<Tagged<OneAgent>> {
+    agents::transition(&state.registry, &access, &id, Transition::Revoke).await.map(one)
 }

@@ -10,6 +10,7 @@ use notahuman_accounts::{
     sessions::{self, Scope, Session},
 };
 use notahuman_common::{Error, http::Call, limits::Limit};
+use notahuman_organizations::invitations::Offer;
 use notahuman_protocol::{Code, secret::Secret};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -49,6 +50,15 @@ struct Credentials {
     email: String,
     #[schema(min_length = 8, max_length = 256)]
     password: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct SignUp {
+    email: String,
+    #[schema(min_length = 8, max_length = 256)]
+    password: String,
+    /// The token of an invitation to this address, where sign-up is closed. It is still to be accepted.
+    invitation: Option<Secret>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -98,12 +108,14 @@ struct Logout {
 /// Sign up
 #[utoipa::path(
     post, path = "/auth/v1/signup", operation_id = "signUp", tag = "Accounts",
-    request_body = Credentials,
+    request_body = SignUp,
     responses((status = 200, description = "A session of the new account.", body = Session)),
 )]
 async fn signup(state: State, call: Call) -> Result<Json<Session>> {
-    let Credentials { email, password } = call.json()?;
-    builtin::sign_up(&state.accounts, &call.network, &email, &password).await.map(Json)
+    let SignUp { email, password, invitation } = call.json()?;
+    let offer = state.offer(&call, invitation.as_ref()).await?;
+    let invited = offer.as_ref().and_then(Offer::newcomer);
+    builtin::sign_up(&state.accounts, &call.network, &email, &password, invited).await.map(Json)
 }
 
 /// Sign in, or refresh a session

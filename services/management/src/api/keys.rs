@@ -1,11 +1,11 @@
 use axum::{Json, http::StatusCode};
-use notahuman_accounts::{User, users};
 use notahuman_challenges::registration::{self, Upload};
 use notahuman_common::{
     Result,
     http::{Call, JsonBody, NoBody, Param},
     limits::Limit,
 };
+use notahuman_organizations::{Access, Editor, memberships};
 use notahuman_protocol::{
     Code,
     challenge::Challenge,
@@ -60,8 +60,8 @@ struct Voided {
     params(("agent_id" = String, Path)),
     responses((status = 200, description = "Newest first.", body = KeyList)),
 )]
-async fn list(state: State, user: User, Param(id): Param<AgentId>) -> Result<Json<KeyList>> {
-    let agent = agents::find(&state.registry, user.id, &id).await?;
+async fn list(state: State, access: Access, Param(id): Param<AgentId>) -> Result<Json<KeyList>> {
+    let agent = agents::find(&state.registry, access.organization, &id).await?;
     Ok(Json(KeyList { keys: keys::list(&state.registry, &agent).await? }))
 }
 
@@ -74,11 +74,11 @@ async fn list(state: State, user: User, Param(id): Param<AgentId>) -> Result<Jso
 )]
 async fn upload(
     state: State,
-    user: User,
+    access: Access<Editor>,
     Param(id): Param<AgentId>,
     JsonBody(new): JsonBody<NewKey>,
 ) -> Result<(StatusCode, Json<Upload>)> {
-    let uploaded = keys::upload(&state.registry, user.id, &id, new).await?;
+    let uploaded = keys::upload(&state.registry, &access, &id, new).await?;
     Ok((StatusCode::CREATED, Json(registration::begin(&state.challenges, uploaded).await?)))
 }
 
@@ -92,11 +92,11 @@ async fn upload(
 )]
 async fn revoke(
     state: State,
-    user: User,
+    access: Access<Editor>,
     Param((id, key_id)): Param<(AgentId, KeyId)>,
     _: NoBody,
 ) -> Result<Json<OneKey>> {
-    Ok(Json(OneKey { key: keys::revoke(&state.registry, user.id, &id, &key_id).await? }))
+    Ok(Json(OneKey { key: keys::revoke(&state.registry, &access, &id, &key_id).await? }))
 }
 
 /// Give a pending key a fresh challenge
@@ -107,11 +107,11 @@ async fn revoke(
 )]
 async fn renew_challenge(
     state: State,
-    user: User,
+    access: Access<Editor>,
     Param((id, key_id)): Param<(AgentId, KeyId)>,
     _: NoBody,
 ) -> Result<(StatusCode, Json<OneChallenge>)> {
-    let challenge = registration::renew(&state.challenges, user.id, &id, &key_id).await?;
+    let challenge = registration::renew(&state.challenges, &access, &id, &key_id).await?;
     Ok((StatusCode::CREATED, Json(OneChallenge { challenge })))
 }
 
@@ -125,11 +125,11 @@ async fn renew_challenge(
 )]
 async fn issue_token(
     state: State,
-    user: User,
+    access: Access<Editor>,
     Param(id): Param<AgentId>,
     _: NoBody,
 ) -> Result<(StatusCode, Json<RegistrationToken>)> {
-    Ok((StatusCode::CREATED, Json(registration_tokens::issue(&state.registry, user.id, &id).await?)))
+    Ok((StatusCode::CREATED, Json(registration_tokens::issue(&state.registry, &access, &id).await?)))
 }
 
 /// Void an agent's unused registration tokens
@@ -138,8 +138,8 @@ async fn issue_token(
     params(("agent_id" = String, Path)),
     responses((status = 200, description = "None of them can add a key any more.", body = Voided)),
 )]
-async fn void_tokens(state: State, user: User, Param(id): Param<AgentId>) -> Result<Json<Voided>> {
-    Ok(Json(Voided { voided: registration_tokens::void(&state.registry, user.id, &id).await? }))
+async fn void_tokens(state: State, access: Access<Editor>, Param(id): Param<AgentId>) -> Result<Json<Voided>> {
+    Ok(Json(Voided { voided: registration_tokens::void(&state.registry, &access, &id).await? }))
 }
 
 /// Add a key with a registration token
@@ -153,7 +153,7 @@ async fn void_tokens(state: State, user: User, Param(id): Param<AgentId>) -> Res
 async fn upload_with_token(state: State, call: Call) -> Result<(StatusCode, Json<Upload>)> {
     state.accounts.limits.by_network(Limit::RegistrationNetwork, &call.network).await?;
     let redemption = registration_tokens::check(&state.registry, &call.bearer()?, call.json()?).await?;
-    if !users::is_enabled(&state.accounts.db, redemption.owner).await? {
+    if !memberships::is_enabled(state.db(), redemption.owner).await? {
         return Err(Code::RegistrationTokenInvalid.into());
     }
     let uploaded = registration_tokens::redeem(&state.registry, redemption).await?;

@@ -1,10 +1,10 @@
 use axum::Json;
-use notahuman_accounts::User;
 use notahuman_common::{
     Result,
     http::{JsonBody, Param, QueryString},
 };
 use notahuman_events::feed::{Period, Usage};
+use notahuman_organizations::Access;
 use notahuman_protocol::{Object, id::SiteId, policy::Policy};
 use notahuman_registry::sites;
 use serde::{Deserialize, Serialize};
@@ -52,11 +52,11 @@ struct PolicyPreview {
 )]
 async fn usage(
     state: State,
-    user: User,
+    access: Access,
     Param(id): Param<SiteId>,
     QueryString(Scope { period }): QueryString<Scope>,
 ) -> Result<Json<Usage>> {
-    state.feeds.usage(user.id, &id, period.unwrap_or_default().start()).await.map(Json)
+    state.feeds.usage(access.organization, &id, period.unwrap_or_default().start()).await.map(Json)
 }
 
 /// Preview a policy
@@ -70,10 +70,12 @@ async fn usage(
 )]
 async fn preview_policy(
     state: State,
-    user: User,
+    access: Access,
     Param(id): Param<SiteId>,
     proposed: Result<JsonBody<ProposedPolicy>>,
 ) -> Result<Json<PolicyPreview>> {
-    let site = sites::find(&state.registry, user.id, &id).await?;
-    Ok(Json(PolicyPreview { changes: preview::changes(&state, user.id, &site, &proposed?.0.policy.0).await? }))
+    let site = sites::find(&state.registry, access.organization, &id).await?;
+    Ok(Json(PolicyPreview {
+        changes: preview::changes(&state, access.organization, &site, &proposed?.0.policy.0).await?,
+    }))
 }

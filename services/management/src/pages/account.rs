@@ -11,7 +11,7 @@ use notahuman_accounts::{
 use notahuman_common::Result;
 use notahuman_protocol::Code;
 
-use super::{Member, Page, Visit, form::Form, view, visit::Account};
+use super::{Page, SignedIn, Visit, form::Form, view, visit::Account};
 
 #[derive(Template)]
 #[template(path = "account.html")]
@@ -21,15 +21,15 @@ struct Settings<'a> {
     display_name: String,
 }
 
-pub async fn show(Member(v, user): Member) -> Page {
+pub async fn show(SignedIn(v, user): SignedIn) -> Page {
     let display_name = profile::read(&v.state.accounts, &user).await?.display_name.unwrap_or_default();
     v.render(&Settings { v: &v, user: &user, display_name })
 }
 
-pub async fn act(Member(v, user): Member) -> Page {
+pub async fn act(SignedIn(v, user): SignedIn) -> Page {
     match perform(&v, v.account.as_ref().ok_or(Code::InvalidSession)?).await {
         Ok(response) => Ok(response),
-        Err(problem) => show(Member(v.refused(problem), user)).await,
+        Err(problem) => show(SignedIn(v.refused(problem), user)).await,
     }
 }
 

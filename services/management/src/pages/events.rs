@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 
 use askama::Template;
-use notahuman_accounts::User;
 use notahuman_common::{Result, http::parse_form};
 use notahuman_events::feed::{self, Event, Filter};
+use notahuman_organizations::Editor;
 use notahuman_protocol::Timestamp;
 use notahuman_registry::{
     agents::{self, Agent},
     managed,
     sites::{self, Site},
 };
+use uuid::Uuid;
 
 use super::{Member, Page, Visit, blocks, view};
 
@@ -26,20 +27,20 @@ pub struct Feed {
 }
 
 impl Feed {
-    async fn read(v: &Visit, user: &User, filter: &Filter) -> Result<Self> {
+    async fn read(v: &Visit, organization: Uuid, filter: &Filter) -> Result<Self> {
         let (page, sites) =
-            tokio::try_join!(v.state.feeds.list(user.id, filter), sites::list(&v.state.registry, user.id))?;
+            tokio::try_join!(v.state.feeds.list(organization, filter), sites::list(&v.state.registry, organization))?;
         let ids: Vec<_> = sites.iter().map(|site| site.id.as_str()).collect();
         let managed = managed::resources(&v.state.registry, &ids).await?;
         Ok(Self { page, sites, managed })
     }
 
     /// The few that fit on another page.
-    pub async fn latest(v: &Visit, user: &User, filter: Filter) -> Result<Self> {
-        Self::read(v, user, &Filter { limit: Some(5), ..filter }).await
+    pub async fn latest(v: &Visit, organization: Uuid, filter: Filter) -> Result<Self> {
+        Self::read(v, organization, &Filter { limit: Some(5), ..filter }).await
     }
 
-    /// The event's site, if it is this account's.
+    /// The event's site, if it is this organisation's.
     pub fn site(&self, event: &Event) -> Option<&Site> {
         self.sites.iter().find(|site| Some(&site.id) == event.site_id.as_ref())
     }
@@ -92,16 +93,20 @@ impl Query {
     }
 }
 
-pub async fn show(Member(v, user): Member) -> Page {
+pub async fn show(Member(v, access): Member) -> Page {
     let query = Query::of(&v);
     let filter = query.filter()?;
-    let (feed, agents) = tokio::try_join!(Feed::read(&v, &user, &filter), agents::list(&v.state.registry, user.id))?;
+    let (feed, agents) = tokio::try_join!(
+        Feed::read(&v, access.organization, &filter),
+        agents::list(&v.state.registry, access.organization)
+    )?;
     v.render(&Events { v: &v, feed, agents, query, filter })
 }
 
-pub async fn act(Member(v, user): Member) -> Page {
-    match blocks::perform(&v, &user).await {
+pub async fn act(member: Member<Editor>) -> Page {
+    let Member(v, access) = &member;
+    match blocks::perform(v, access).await {
         Ok(response) => Ok(response),
-        Err(problem) => show(Member(v.refused(problem), user)).await,
+        Err(problem) => show(member.refused(problem)).await,
     }
 }

@@ -27,8 +27,8 @@ const COLUMNS: [&str; 15] = [
     "request_id",
 ];
 
-pub async fn csv(Member(v, user): Member) -> Page {
-    let (feeds, owner) = (v.state.feeds.clone(), user.id);
+pub async fn csv(Member(v, access): Member) -> Page {
+    let (feeds, owner) = (v.state.feeds.clone(), access.organization);
     let filter = Filter { limit: Some(200), ..Query::of(&v).filter()? };
     // Read before the answer begins, so that a wrong filter gets a page that says so.
     let first = feeds.list(owner, &filter).await?;

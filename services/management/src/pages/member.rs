@@ -1,4 +1,4 @@
-//! The extractor of the pages that need an account.
+//! The extractors of the pages that need an account, and of those that need a role in an organisation.
 
 use std::sync::Arc;
 
@@ -8,14 +8,20 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use notahuman_accounts::User;
+use notahuman_common::Error;
+use notahuman_organizations::{Access, Requirement, Viewer};
+use notahuman_protocol::Code;
 
-use super::{Visit, entrance, shown_to};
+use super::{Visit, entrance, shown_to, view::Failure};
 use crate::ManagementService;
 
 /// A visit by someone who is signed in, as the account that any form was shown to. Anyone else is asked to sign in.
-pub struct Member(pub Visit, pub User);
+pub struct SignedIn(pub Visit, pub User);
 
-impl FromRequestParts<Arc<ManagementService>> for Member {
+/// Such a visit, by someone who has at least `R` in the organisation that the page is about.
+pub struct Member<R = Viewer>(pub Visit, pub Access<R>);
+
+impl FromRequestParts<Arc<ManagementService>> for SignedIn {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, state: &Arc<ManagementService>) -> Result<Self, Response> {
@@ -24,5 +30,31 @@ impl FromRequestParts<Arc<ManagementService>> for Member {
             Some(user) if !shown_to::is_for_another(&visit.form, &user) => Ok(Self(visit, user)),
             _ => Err(entrance::ask_to_sign_in(visit).into_response()),
         }
+    }
+}
+
+impl<R: Requirement> FromRequestParts<Arc<ManagementService>> for Member<R> {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, state: &Arc<ManagementService>) -> Result<Self, Response> {
+        let SignedIn(mut visit, user) = SignedIn::from_request_parts(parts, state).await?;
+        let access = (|| {
+            let place = &visit.account.as_ref().ok_or(Code::InvalidSession)?.place;
+            if place.has_lost_access {
+                let why = "You are no longer in the organisation that this page was opened in, so nothing was done.";
+                return Err(Error::from(Code::Forbidden.because(why)));
+            }
+            Access::of_member(&user, &place.current)?.require::<R>()
+        })();
+        let access = access.map_err(|error| Failure::from(error).into_response())?;
+        visit.is_read_only = access.is_viewer();
+        Ok(Self(visit, access))
+    }
+}
+
+impl<R> Member<R> {
+    /// For showing the page again, with why its form was refused.
+    pub fn refused(self, problem: Error) -> Member {
+        Member(self.0.refused(problem), self.1.as_viewer())
     }
 }

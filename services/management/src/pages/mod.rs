@@ -13,12 +13,15 @@ mod events;
 mod export;
 mod form;
 mod gate;
+mod identity;
 mod managed;
 mod member;
 mod names;
 mod onward;
 mod origins;
 mod overview;
+mod people;
+mod place;
 mod playground;
 mod policy;
 mod progress;
@@ -26,13 +29,15 @@ mod reasons;
 mod reference;
 mod shown_to;
 mod sites;
+mod teams;
+mod transfer;
 mod usage;
 mod view;
 mod visit;
 mod visitors;
 
 use axum::routing::get;
-use member::Member;
+use member::{Member, SignedIn};
 use view::Page;
 use visit::{Flash, Id, Visit};
 
@@ -55,6 +60,9 @@ pub fn routes() -> Routes {
         .route("/events.csv", get(export::csv))
         .route("/playground", get(playground::show).post(playground::act))
         .route("/reference", get(reference::show))
+        .merge(teams::routes())
+        .merge(identity::routes())
+        .merge(people::routes())
         .route_layer(axum::middleware::from_fn(cookies::send))
         .route("/assets/{name}", get(assets::serve))
 }

@@ -1,9 +1,9 @@
-//! The name and the page of an agent that has visited one of the account's sites.
+//! The name and the page of an agent that has visited one of the organisation's sites.
 
-use notahuman_accounts::User;
 use notahuman_common::Result;
 use notahuman_protocol::directory::DirectoryUrl;
 use notahuman_registry::{AgentStatus, Registry, agents};
+use uuid::Uuid;
 
 use super::view;
 
@@ -11,7 +11,7 @@ use super::view;
 pub struct Visitor {
     pub id: String,
     pub name: String,
-    /// Its page among the account's agents, or else as a visitor.
+    /// Its page among the organisation's agents, or else as a visitor.
     pub url: String,
 }
 
@@ -23,12 +23,12 @@ impl Visitor {
 }
 
 /// The agents of `ids`, in their order. A name is for those whom the agent has visited, which the caller checks.
-pub async fn named(registry: &Registry, user: &User, ids: &[&str]) -> Result<Vec<Visitor>> {
+pub async fn named(registry: &Registry, organization: Uuid, ids: &[&str]) -> Result<Vec<Visitor>> {
     let mut registered = agents::look_up(registry, ids).await?;
     registered.retain(|agent| agent.status != AgentStatus::Deleted);
     let visitor = |id: &&str| {
         let (name, is_own) = match (registered.iter().find(|agent| agent.id == *id), id.parse::<DirectoryUrl>()) {
-            (Some(agent), _) => (agent.name.clone(), agent.owner_id == Some(user.id)),
+            (Some(agent), _) => (agent.name.clone(), agent.owner_id == Some(organization)),
             (None, Ok(directory)) => (directory.subject().name, false),
             (None, Err(_)) => ("Deleted agent".to_owned(), false),
         };

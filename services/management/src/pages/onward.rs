@@ -2,6 +2,7 @@
 
 use askama::Template;
 use axum::response::{IntoResponse, Redirect};
+use notahuman_protocol::secret::Secret;
 use notahuman_web::UnsentForm;
 
 use super::{Page, Visit};
@@ -30,6 +31,11 @@ impl Onward {
     /// To this page, with the form that was just posted to it.
     pub fn back_to(v: &Visit) -> Self {
         Self { next: v.here().to_owned(), unsent: UnsentForm::posted(&v.call).filter(|form| form.can_be_sent) }
+    }
+
+    /// The token of the invitation that it leads to.
+    pub fn invitation(&self) -> Option<Secret> {
+        Some(self.next.strip_prefix("/invitation?token=")?.to_owned().into())
     }
 
     pub fn go(&self, v: &Visit) -> Page {

@@ -59,12 +59,14 @@ fn ceiling(highest: i64) -> i64 {
     (highest.max(1) + step - 1) / step * step
 }
 
-pub async fn show(Member(v, user): Member) -> Page {
+pub async fn show(Member(v, access): Member) -> Page {
     let period = v.call.query::<Scope>()?.period.unwrap_or_default();
-    let (summary, feed) =
-        tokio::try_join!(v.state.feeds.summarise(user.id, period), Feed::latest(&v, &user, Filter::default()))?;
+    let (summary, feed) = tokio::try_join!(
+        v.state.feeds.summarise(access.organization, period),
+        Feed::latest(&v, access.organization, Filter::default())
+    )?;
     let ids: Vec<_> = summary.top_agents.iter().map(|agent| agent.agent_id.as_str()).collect();
-    let top_agents = names::named(&v.state.registry, &user, &ids).await?;
+    let top_agents = names::named(&v.state.registry, access.organization, &ids).await?;
     let buckets = || summary.series.iter();
     let verified = buckets().map(|bucket| bucket.verified).sum();
     let rejected = buckets().map(|bucket| bucket.rejected).sum();

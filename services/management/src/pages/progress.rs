@@ -1,9 +1,10 @@
-//! How far an account is on the path from sign-up to a first verified agent.
+//! How far an organisation is on the path from sign-up to a first verified agent.
 
 use notahuman_accounts::{User, profile};
 use notahuman_common::Result;
 use notahuman_events::feed::FirstUse;
 use notahuman_registry::owners::{self, Setup};
+use uuid::Uuid;
 
 use crate::ManagementService;
 
@@ -30,15 +31,15 @@ pub struct Step {
 }
 
 impl Progress {
-    pub async fn of(state: &ManagementService, user: &User) -> Result<Self> {
+    pub async fn of(state: &ManagementService, user: &User, organization: Uuid) -> Result<Self> {
         let display_name = profile::read(&state.accounts, user).await?.display_name;
-        let Setup { sites, agents, has_key } = owners::setup(&state.registry, user.id, PLAYGROUND_AGENT).await?;
+        let Setup { sites, agents, has_key } = owners::setup(&state.registry, organization, PLAYGROUND_AGENT).await?;
         let FirstUse { has_verified, has_traffic } = state.feeds.first_use(&sites, &agents).await?;
         let (has_site, agent_id) = (!sites.is_empty(), agents.into_iter().next());
         Ok(Self { display_name, has_site, agent_id, has_key, has_verified, has_traffic })
     }
 
-    /// None once all are done, or real traffic shows that the account needs no guide.
+    /// None once all are done, or real traffic shows that it needs no guide.
     pub fn steps(&self) -> Vec<Step> {
         let agent = self.agent_id.as_ref().map_or_else(|| "/agents".to_owned(), |id| format!("/agents/{id}"));
         let steps = [

@@ -2,9 +2,9 @@
 
 use askama::Template;
 use axum::response::Response;
-use notahuman_accounts::User;
 use notahuman_common::Result;
 use notahuman_events::feed::Filter;
+use notahuman_organizations::{Access, Editor};
 use notahuman_protocol::{Code, Timestamp, id::SiteId, parse_field, parse_list, policy::Effect, usage::UsageOutcome};
 use notahuman_registry::{
     SiteStatus,
@@ -18,6 +18,7 @@ use super::{
     gate::GateSetUp,
     managed, names, origins, overview,
     policy::{self, Analysis, Review},
+    transfer,
     usage::SiteUsage,
     view,
 };
@@ -59,59 +60,62 @@ impl Details<'_> {
     }
 }
 
-pub async fn list(Member(v, user): Member) -> Page {
-    v.render(&List { v: &v, sites: sites::list(&v.state.registry, user.id).await? })
+pub async fn list(Member(v, access): Member) -> Page {
+    v.render(&List { v: &v, sites: sites::list(&v.state.registry, access.organization).await? })
 }
 
-pub async fn create(Member(v, user): Member) -> Page {
+pub async fn create(member: Member<Editor>) -> Page {
+    let Member(v, access) = &member;
     let created = async {
         let new = NewSite::parse(v.form.get("name"), &origins::split(v.form.get("origins"))?)?;
-        sites::create(&v.state.registry, user.id, new).await
+        sites::create(&v.state.registry, access, new).await
     };
     match created.await {
         Ok((site, secret)) => Ok(v.go(&format!("/sites/{}", site.id), Flash::SiteSecret(secret))),
-        Err(problem) => list(Member(v.refused(problem), user)).await,
+        Err(problem) => list(member.refused(problem)).await,
     }
 }
 
-pub async fn show(Member(v, user): Member, Id(id): Id<SiteId>) -> Page {
-    let site = sites::find(&v.state.registry, user.id, &id).await?;
-    let feed = Feed::latest(&v, &user, Filter { site_id: Some(id.into()), ..Filter::default() }).await?;
+pub async fn show(Member(v, access): Member, Id(id): Id<SiteId>) -> Page {
+    let site = sites::find(&v.state.registry, access.organization, &id).await?.without_secret_if(access.is_viewer());
+    let feed = Feed::latest(&v, access.organization, Filter { site_id: Some(id.into()), ..Filter::default() }).await?;
     let secret = if let Some(Flash::SiteSecret(secret)) = &v.flash { Some(secret.expose()) } else { None };
     let old_secret_ends = sites::old_secret_ends(&v.state.registry, &site).await?;
     let review = Review::of(&v.state, &site.policy).await?;
     let period = v.call.query::<overview::Scope>()?.period.unwrap_or_default();
-    let (usage, gate) = (SiteUsage::of(&v, &user, &site, period).await?, GateSetUp::of(&v, &site));
+    let (usage, gate) = (SiteUsage::of(&v, access.organization, &site, period).await?, GateSetUp::of(&v, &site));
     v.render(&Details { v: &v, site, secret, old_secret_ends, review, feed, usage, gate })
 }
 
-pub async fn act(Member(v, user): Member, Id(id): Id<SiteId>) -> Page {
-    match perform(&v, &user, &id).await {
+pub async fn act(member: Member<Editor>, Id(id): Id<SiteId>) -> Page {
+    let Member(v, access) = &member;
+    match perform(v, access, &id).await {
         Ok(response) => Ok(response),
-        Err(problem) => show(Member(v.refused(problem), user), Id(id)).await,
+        Err(problem) => show(member.refused(problem), Id(id)).await,
     }
 }
 
-async fn perform(v: &Visit, user: &User, id: &SiteId) -> Result<Response> {
+async fn perform(v: &Visit, access: &Access<Editor>, id: &SiteId) -> Result<Response> {
     let registry = &v.state.registry;
-    let site = sites::find(registry, user.id, id).await?;
+    let site = sites::find(registry, access.organization, id).await?;
     match v.form.get("do") {
         "save" => {
             managed::refuse_change(registry, id.as_str()).await?;
-            sites::update_with(registry, user.id, id, |site| edits(&v.form, &site))
+            sites::update_with(registry, access, id, |site| edits(&v.form, &site))
                 .await
                 .map(|_| v.done("The site is saved."))
         }
-        "release" => managed::release(v, id.as_str()).await,
-        "unblock" => blocks::perform(v, user).await,
-        "disable" => sites::set_status(registry, user.id, id, SiteStatus::Disabled)
-            .await
-            .map(|_| v.done("The site is disabled.")),
-        "enable" => {
-            sites::set_status(registry, user.id, id, SiteStatus::Active).await.map(|_| v.done("The site is enabled."))
+        "release" => managed::release(v, access, id.as_str()).await,
+        "unblock" => blocks::perform(v, access).await,
+        "disable" => {
+            sites::set_status(registry, access, id, SiteStatus::Disabled).await.map(|_| v.done("The site is disabled."))
         }
-        "rotate" => rotate(v, user, &site).await,
-        "delete" => sites::delete(registry, user.id, id)
+        "enable" => {
+            sites::set_status(registry, access, id, SiteStatus::Active).await.map(|_| v.done("The site is enabled."))
+        }
+        "transfer" => transfer::site(v, access, id).await,
+        "rotate" => rotate(v, access, &site).await,
+        "delete" => sites::delete(registry, access, id)
             .await
             .map(|()| v.go("/sites", Flash::Notice("The site is deleted.".into()))),
         _ => Err(Form::unknown_action()),
@@ -127,7 +131,7 @@ fn edits(form: &Form, site: &Site) -> Result<SiteChanges> {
     })
 }
 
-async fn rotate(v: &Visit, user: &User, site: &Site) -> Result<Response> {
+async fn rotate(v: &Visit, access: &Access<Editor>, site: &Site) -> Result<Response> {
     // The page said what each choice would shorten, which it knew only of the secrets that it listed.
     let was_listed = |end: &Timestamp| v.form.all("listed_end").any(|listed| listed == end.to_string());
     if !sites::old_secret_ends(&v.state.registry, site).await?.iter().all(was_listed) {
@@ -136,6 +140,6 @@ async fn rotate(v: &Visit, user: &User, site: &Site) -> Result<Response> {
         return Err(Code::Conflict.because(why).into());
     }
     let rotation = sites::Rotation { keep_old_for: Some(v.form.parse("keep_old_for")?) };
-    let secret = sites::rotate_secret(&v.state.registry, user.id, &site.id, rotation).await?;
+    let secret = sites::rotate_secret(&v.state.registry, access, &site.id, rotation).await?;
     Ok(v.go(v.here(), Flash::SiteSecret(secret)))
 }

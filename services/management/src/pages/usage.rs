@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
-use notahuman_accounts::User;
 use notahuman_common::{
     Result,
     limits::{QuotaCounter, QuotaUse},
@@ -11,6 +10,7 @@ use notahuman_common::{
 use notahuman_events::feed::Period;
 use notahuman_protocol::{Mode, usage::UsageOutcome};
 use notahuman_registry::sites::Site;
+use uuid::Uuid;
 
 use super::{
     Visit,
@@ -87,9 +87,9 @@ impl QuotaRow {
 }
 
 impl SiteUsage {
-    pub async fn of(v: &Visit, user: &User, site: &Site, period: Period) -> Result<Self> {
+    pub async fn of(v: &Visit, organization: Uuid, site: &Site, period: Period) -> Result<Self> {
         let (mut by_agent, [mut totals, mut others, mut anonymous]) = (BTreeMap::new(), [Counts::default(); 3]);
-        for row in v.state.feeds.usage(user.id, &site.id, period.start()).await?.usage {
+        for row in v.state.feeds.usage(organization, &site.id, period.start()).await?.usage {
             let counts = match row.agent_id {
                 Some(id) => by_agent.entry(id).or_default(),
                 None if row.outcome == UsageOutcome::Anonymous => &mut anonymous,
@@ -102,7 +102,7 @@ impl SiteUsage {
         busiest.sort_by_key(|(_, counts)| -counts.sum());
         busiest.drain(AGENTS_SHOWN.min(busiest.len())..).for_each(|(_, counts)| others.add(&counts));
         let ids: Vec<_> = busiest.iter().map(|(id, _)| id.as_str()).collect();
-        let visitors = names::named(&v.state.registry, user, &ids).await?;
+        let visitors = names::named(&v.state.registry, organization, &ids).await?;
         let quotas = quotas(v, site, &visitors).await?;
         let agents = visitors.into_iter().zip(busiest.into_iter().map(|(_, counts)| counts)).collect();
         Ok(Self { period, totals, agents, others, anonymous, quotas })

@@ -40,7 +40,7 @@ pub fn explain(error: &Error) -> String {
     let detail = |name| error.0.details.as_ref()?.get(0)?.get(name)?.as_str();
     match (error.code(), detail("path").zip(detail("message"))) {
         (_, Some((path, problem))) => format!("Check {}: {problem}.", field_name(path)),
-        (Code::NotFound, _) => "This account has nothing by that id. It may have been deleted.".to_owned(),
+        (Code::NotFound, _) => "This organisation has nothing by that id. It may have been deleted.".to_owned(),
         (Code::RateLimited, _) => "That was too many requests. Wait a minute and try again.".to_owned(),
         (Code::ServiceUnavailable, _) => {
             "The service is busy or partly down. Try again shortly, and check whether your change was made.".to_owned()

@@ -21,6 +21,7 @@ use super::{
     Page,
     cookies::{Cookies, Outgoing},
     form::Form,
+    place::Place,
     progress::Progress,
     shown_to::ShownTo,
     view::{self, Failure},
@@ -34,12 +35,15 @@ pub enum Flash {
     SiteSecret(Secret),
     RegistrationToken(Secret),
     KeyChallenge(String),
+    /// A secret or a link that was just made, on a page that makes only one kind.
+    Secret(Secret),
 }
 
 #[derive(Clone)]
 pub struct Account {
     pub user: User,
     pub access_token: Secret,
+    pub place: Place,
     pub progress: Progress,
 }
 
@@ -53,6 +57,8 @@ pub struct Visit {
     /// Why the form was refused.
     pub problem: Option<Error>,
     pub cookies: Cookies,
+    /// Whether this is a viewer's page, which then shows nothing that makes a change.
+    pub is_read_only: bool,
 }
 
 /// An id in the path. One that does not parse gets the page for what does not exist.
@@ -70,10 +76,20 @@ impl FromRequestParts<Arc<ManagementService>> for Visit {
         let outgoing = parts.extensions.get::<Outgoing>().expect("every page is behind `cookies::send`").clone();
         let cookies = Cookies::new(&call.headers, outgoing, &state.issuer);
         let form = Form::of(&call)?;
-        let mut visit = Self { state: state.clone(), call, form, account: None, flash: None, problem: None, cookies };
+        let mut visit = Self {
+            state: state.clone(),
+            call,
+            form,
+            account: None,
+            flash: None,
+            problem: None,
+            cookies,
+            is_read_only: false,
+        };
         if let Some((user, access_token)) = visit.resume().await? {
-            let progress = Progress::of(&visit.state, &user).await?;
-            visit.account = Some(Account { user, access_token, progress });
+            let place = Place::of(state, &user, &visit.call, &visit.form, &visit.cookies).await?;
+            let progress = Progress::of(state, &user, place.current.id).await?;
+            visit.account = Some(Account { user, access_token, place, progress });
             visit.flash = visit.take_flash();
         }
         Ok(visit)
@@ -145,6 +161,11 @@ impl Visit {
         is_ours.then(|| self.cookies.clear("flash")).map(|()| flash)
     }
 
+    /// The secret that the last action made, which is shown this once.
+    pub fn secret(&self) -> Option<&str> {
+        if let Some(Flash::Secret(secret)) = &self.flash { Some(secret.expose()) } else { None }
+    }
+
     /// This page's path and query.
     pub fn here(&self) -> &str {
         self.call.uri.path_and_query().map_or("/", |here| here.as_str())
@@ -172,7 +193,9 @@ impl Visit {
 
     pub fn render(&self, template: &impl Template) -> Page {
         let page = match &self.account {
-            Some(Account { user, .. }) => view::render(&ShownTo { page: template, user }),
+            Some(Account { user, place, .. }) => {
+                view::render(&ShownTo { page: template, user, organization: place.current.id })
+            }
             None => view::render(template),
         };
         Ok(match &self.problem {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use askama::Template;
+use notahuman_organizations::Editor;
 use notahuman_protocol::{Code, policy::SubjectId};
 use notahuman_registry::{
     managed,
@@ -35,23 +36,24 @@ struct Query {
     id: SubjectId,
 }
 
-pub async fn show(Member(v, user): Member) -> Page {
+pub async fn show(Member(v, access): Member) -> Page {
     let Query { id } = v.call.query().map_err(|_| Code::NotFound)?;
-    let sites = sites::list(&v.state.registry, user.id).await?;
+    let sites = sites::list(&v.state.registry, access.organization).await?;
     let site_ids: Vec<_> = sites.iter().map(|site| site.id.as_str()).collect();
     let counts = v.state.feeds.counts_by_site(&site_ids, id.as_str()).await?;
     let managed = managed::resources(&v.state.registry, &site_ids).await?;
     let name = if counts.is_empty() {
         id.to_string()
     } else {
-        named(&v.state.registry, &user, &[id.as_str()]).await?.remove(0).name
+        named(&v.state.registry, access.organization, &[id.as_str()]).await?.remove(0).name
     };
     v.render(&Details { v: &v, id: id.as_str(), name, sites, managed, counts })
 }
 
-pub async fn act(Member(v, user): Member) -> Page {
-    match blocks::perform(&v, &user).await {
+pub async fn act(member: Member<Editor>) -> Page {
+    let Member(v, access) = &member;
+    match blocks::perform(v, access).await {
         Ok(response) => Ok(response),
-        Err(problem) => show(Member(v.refused(problem), user)).await,
+        Err(problem) => show(member.refused(problem)).await,
     }
 }

@@ -15,7 +15,7 @@ use notahuman_protocol::{
     secret::Secret,
 };
 use notahuman_registry::{
-    Registry,
+    Author, Registry,
     agents::{self, NewAgent},
     registration_tokens,
     sites::{self, NewSite, Site},
@@ -105,7 +105,8 @@ async fn site(registry: &Registry, owner: Uuid, saved: &mut Saved) -> Result<(Si
     {
         return Ok((site, secret.clone()));
     }
-    let (site, secret) = sites::create(registry, owner, NewSite::parse("Demo shop", &[ORIGIN])?).await?;
+    let (site, secret) =
+        sites::create(registry, &Author::operator(owner), NewSite::parse("Demo shop", &[ORIGIN])?).await?;
     saved.site = Some((site.id.clone(), secret.clone()));
     Ok((site, secret))
 }
@@ -123,8 +124,9 @@ async fn agent(registry: &Registry, owner: Uuid, issuer: &Issuer, path: &Path) -
         file.identity.issuers.insert(issuer.origin.clone(), entry);
         file.save()?;
     } else {
-        let agent = agents::create(registry, owner, NewAgent::parse("Demo", None, None)?).await?;
-        let token = registration_tokens::issue(registry, owner, &agent.id).await?.registration_token;
+        let new = NewAgent::parse("Demo", None, None)?;
+        let token =
+            registration_tokens::issue_for_new_agent(registry, &Author::operator(owner), new).await?.registration_token;
         notahuman::register(&mut file, issuer, &token, Some("demo"), true).await?;
     }
     Ok(file.identity)

@@ -96,9 +96,11 @@ impl Supabase {
         if user.banned_until.is_some_and(|until| until > Timestamp::now()) || user.is_anonymous == Some(true) {
             return Err(Code::InvalidSession.into());
         }
-        let mut awaited_factors = user.factors.filter(|_| !has_second_factor(access_token)).unwrap_or_default();
+        let has_second_factor = has_second_factor(access_token);
+        let mut awaited_factors = user.factors.filter(|_| !has_second_factor).unwrap_or_default();
         awaited_factors.retain(|factor| factor.status == "verified");
-        Ok(SupabaseSession { user: User { id: user.id, email: user.email.unwrap_or_default() }, awaited_factors })
+        let user = User { id: user.id, email: user.email.unwrap_or_default(), has_second_factor };
+        Ok(SupabaseSession { user, awaited_factors })
     }
 }
 

@@ -43,9 +43,7 @@ async fn ensure_once(db: &PgPool, email: &Email, credential: Credential<'_>) -> 
     if password.matches(hash).await? {
         approve(db, id).await.map(|_| Ensured::Kept)
     } else if is_approved {
-        set_password(db, &User { id, email: email.to_string() }, password, None)
-            .await
-            .map(|()| Ensured::PasswordChanged)
+        set_password(db, &User::new(id, email.as_str()), password, None).await.map(|()| Ensured::PasswordChanged)
     } else {
         delete_if_empty(db, id, email).await?;
         added(Ensured::Replaced).await
@@ -57,7 +55,7 @@ async fn approve(db: &PgPool, id: Uuid) -> Result<bool> {
     Ok(sqlx::query("update users set approved = true where id = $1").bind(id).execute(db).await?.rows_affected() == 1)
 }
 
-/// The foreign keys of sites and agents decide, so one that is being made at this moment counts too.
+/// The foreign keys of sites, agents and organisations decide, so one that is being made at this moment counts too.
 async fn delete_if_empty(db: &PgPool, id: Uuid, email: &Email) -> Result<()> {
     match sqlx::query("delete from users where id = $1").bind(id).execute(db).await {
         Err(error) if sql_state(&error).as_deref() == Some(STILL_REFERENCED) => Err(Code::Conflict

@@ -5,6 +5,7 @@ mod ensure;
 
 pub use address::new_address;
 pub use ensure::{Ensured, ensure};
+use notahuman_audit::{self as audit, Action, Author, Change};
 use notahuman_common::{Result, stores::postgres::is_duplicate};
 use notahuman_protocol::{Code, Timestamp, text::Email};
 use sqlx::{PgConnection, PgPool};
@@ -49,29 +50,38 @@ async fn insert(db: &PgPool, email: &Email, credential: Credential<'_>, is_appro
         "insert into users (id, email, password_hash, approved) values (coalesce($1, gen_random_uuid()), $2, $3, $4)
          returning id, email",
     );
-    match insert.bind(id).bind(email).bind(hash).bind(is_approved).fetch_one(db).await {
+    let mut transaction = db.begin().await?;
+    let user: User = match insert.bind(id).bind(email).bind(hash).bind(is_approved).fetch_one(&mut *transaction).await {
         Err(error) if is_duplicate(&error) => {
-            Err(Code::Conflict.because("This account exists already. Sign in to it.").into())
+            return Err(Code::Conflict.because("This account exists already. Sign in to it.").into());
         }
-        user => Ok(user?),
-    }
+        user => user?,
+    };
+    let author = if is_approved { Author::operator(user.id) } else { Author::account(user.id) };
+    audit::commit(transaction, &author, Change::new(Action::AccountCreated, user.id)).await.map(|()| user)
 }
 
 /// The account of a Supabase user, made on first sight. The id is the tie: an address can change hands.
 #[instrument(name = "users.link", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
-pub(crate) async fn link(accounts: &Accounts, user: User) -> Result<User> {
+pub(crate) async fn link(accounts: &Accounts, user: User, invited: Option<&str>) -> Result<User> {
     let known = sqlx::query_as("select email, disabled or password_hash is not null from users where id = $1");
-    match known.bind(user.id).fetch_optional(&accounts.db).await? {
+    let action = match known.bind(user.id).fetch_optional(&accounts.db).await? {
         Some((_, true)) => return Err(Code::InvalidSession.into()),
         Some::<(String, bool)>((email, _)) if email == user.email => return Ok(user),
-        None if !accounts.signup_is_open => {
+        None if !accounts.admits(&user.email, invited) => {
             let why = format!("Sign-up is closed. Ask the operator to add your Supabase user id, {}.", user.id);
             return Err(Code::InvalidSession.because(why).into());
         }
-        _ => {}
+        None => Action::AccountCreated,
+        Some(_) => Action::AccountEmailChanged,
+    };
+    let link = sqlx::query(
+        "insert into users (id, email) values ($1, $2) on conflict (id) do update set email = $2 where users.email <> $2",
+    );
+    let mut transaction = accounts.db.begin().await?;
+    if link.bind(user.id).bind(&user.email).execute(&mut *transaction).await?.rows_affected() == 1 {
+        audit::commit(transaction, &Author::account(user.id), Change::new(action, user.id)).await?;
     }
-    let link = sqlx::query("insert into users (id, email) values ($1, $2) on conflict (id) do update set email = $2");
-    link.bind(user.id).bind(&user.email).execute(&accounts.db).await?;
     Ok(user)
 }
 
@@ -109,7 +119,8 @@ pub async fn find_approved(db: &PgPool, name: &str) -> Result<User> {
     Err(Code::Conflict.because(why).into())
 }
 
-/// Sets the password and ends every session, but for the one whose access token has the hash `keep`.
+/// Sets the password and ends every session, but for the one whose access token has the hash `keep`. Only the
+/// operator keeps none.
 #[instrument(name = "users.set_password", skip_all)]
 pub async fn set_password(db: &PgPool, user: &User, password: &Password, keep: Option<[u8; 32]>) -> Result<()> {
     let hash = password.hash().await?;
@@ -121,7 +132,8 @@ pub async fn set_password(db: &PgPool, user: &User, password: &Password, keep: O
     // A statement of its own, so that it sees the session of a sign-in that the update had to wait for.
     let end_sessions = sqlx::query("delete from sessions where user_id = $1 and access_hash is distinct from $2");
     end_sessions.bind(user.id).bind(keep).execute(&mut *transaction).await?;
-    Ok(transaction.commit().await?)
+    let author = if keep.is_some() { Author::account(user.id) } else { Author::operator(user.id) };
+    audit::commit(transaction, &author, Change::new(Action::AccountPasswordChanged, user.id)).await
 }
 
 /// Shuts the account out. The caller disables its sites and agents in the same transaction.
@@ -142,6 +154,7 @@ pub async fn is_enabled(db: &PgPool, id: Uuid) -> Result<bool> {
 /// Lets the account sign in again. Its sites and agents stay as they are, for its owner to enable.
 #[instrument(name = "users.enable", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn enable(db: &PgPool, user: &User) -> Result<()> {
-    sqlx::query("update users set disabled = false where id = $1").bind(user.id).execute(db).await?;
-    Ok(())
+    let mut transaction = db.begin().await?;
+    sqlx::query("update users set disabled = false where id = $1").bind(user.id).execute(&mut *transaction).await?;
+    audit::commit(transaction, &Author::operator(user.id), Change::new(Action::AccountEnabled, user.id)).await
 }

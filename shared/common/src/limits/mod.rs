@@ -80,6 +80,12 @@ impl Limits {
         self.take(limit, key(limit, &id, Mode::Live), self.max_for(limit, &id), bytes as u64, None).await
     }
 
+    /// Refuses if [`Self::by_id`] would, and counts nothing. For failures, which are counted once they are known.
+    pub async fn check_room(&self, limit: Limit, id: &str) -> Result<()> {
+        let count: Option<u64> = self.redis.command(redis::cmd("GET").arg(key(limit, id, Mode::Live))).await?;
+        if count.unwrap_or(0) < self.max_for(limit, id) { Ok(()) } else { Err(limit.refusal()) }
+    }
+
     /// Gives back one hit of [`Self::by_id`], for limits that count only failures.
     pub async fn refund(&self, limit: Limit, id: &str) -> Result<()> {
         self.count(limit, &key(limit, id, Mode::Live), -1).await.map(drop)

@@ -30,13 +30,30 @@ impl Outbound {
     }
 
     pub fn get(&self, url: &Url) -> Result<RequestBuilder, String> {
-        let client = if url.as_str().parse().is_ok_and(|origin| self.allowed.contains(&origin)) {
+        Ok(self.client(url)?.get(url.clone()))
+    }
+
+    pub fn post(&self, url: &Url) -> Result<RequestBuilder, String> {
+        Ok(self.client(url)?.post(url.clone()))
+    }
+
+    /// Refuses what can be told from the URL alone.
+    pub fn check(&self, url: &Url) -> Result<(), &'static str> {
+        if self.allows(url) { Ok(()) } else { guard::check_url(url) }
+    }
+
+    fn allows(&self, url: &Url) -> bool {
+        url.as_str().parse().is_ok_and(|origin| self.allowed.contains(&origin))
+    }
+
+    fn client(&self, url: &Url) -> Result<Client, String> {
+        let client = if self.allows(url) {
             self.for_allowed.get_or_init(|| build(Client::builder()))
         } else {
             guard::check_url(url)?;
             self.guarded.get_or_init(|| build(Client::builder().dns_resolver(Arc::new(PublicOnly))))
         };
-        Ok(client.clone()?.get(url.clone()))
+        client.clone()
     }
 }
 

@@ -1,4 +1,4 @@
-//! An account's events, page by page.
+//! An organisation's events, page by page.
 
 use std::str::FromStr;
 
@@ -22,7 +22,8 @@ use crate::class::class;
 pub struct Event {
     pub id: EventId,
     pub kind: Kind,
-    pub challenge_id: ChallengeId,
+    /// Null for a viewer.
+    pub challenge_id: Option<ChallengeId>,
     pub site_id: Option<SiteId>,
     pub agent_id: Option<String>,
     pub agent_name: Option<String>,
@@ -48,13 +49,21 @@ pub struct Page {
     pub next_cursor: Option<String>,
 }
 
+impl Page {
+    /// Whoever has a challenge's id can fetch its token.
+    pub fn without_challenge_ids_if(mut self, is_hidden: bool) -> Self {
+        self.events.iter_mut().filter(|_| is_hidden).for_each(|event| event.challenge_id = None);
+        self
+    }
+}
+
 /// An unknown parameter is refused: a misspelt filter would otherwise list the wrong events.
 #[derive(Debug, Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     pub site_id: Option<String>,
-    /// One of the account's agents or, with `site_id`, any visitor.
+    /// One of the organisation's agents or, with `site_id`, any visitor.
     pub agent_id: Option<String>,
     /// `proof` (the default), `token` or `all`.
     pub kind: Option<String>,
@@ -78,7 +87,7 @@ pub(super) async fn read_page(mut db: Transaction<'static, Postgres>, owned: Own
     let (before, before_id) = filter.upper_bound()?;
     let site = pick::<SiteId>(filter.site_id.as_deref(), &owned.sites)?;
     let agent = match filter.agent_id.as_deref() {
-        // At its own site, an account may see any visitor.
+        // At its own site, an organisation may see any visitor.
         Some(visitor) if site.is_some() => Some(visitor.parse::<SubjectId>().map_err(|_| Code::NotFound)?.into()),
         asked => pick::<AgentId>(asked, &owned.agents)?,
     };
@@ -116,7 +125,7 @@ pub(super) async fn read_page(mut db: Transaction<'static, Postgres>, owned: Own
     Ok(Page { events, next_cursor })
 }
 
-/// The id asked for, which must be one of the account's own.
+/// The id asked for, which must be one of the organisation's own.
 fn pick<T: FromStr<Err = Invalid> + Into<String>>(asked: Option<&str>, owned: &[String]) -> Result<Option<String>> {
     let check =
         |asked: &str| asked.parse::<T>().ok().map(Into::into).filter(|id| owned.contains(id)).ok_or(Code::NotFound);

@@ -18,7 +18,7 @@ pub use list::{Event, Filter, Page};
 pub use summary::{Bucket, Failure, Period, Summary, TopAgent};
 pub use usage::{Usage, UsageRow};
 
-/// A read's cost grows with its account's history, so only a few run at once, and fewer for one account.
+/// A read's cost grows with its organisation's history, so only a few run at once, and fewer for one organisation.
 pub struct Feeds {
     db: PgPool,
     by_owner: Turns<Uuid>,
@@ -39,7 +39,7 @@ impl Feeds {
         Self { db, by_owner: Turns::new(2), in_all: Arc::new(Semaphore::new(6)) }
     }
 
-    /// The account's events, newest first.
+    /// The organisation's events, newest first.
     pub async fn list(&self, owner: Uuid, filter: &Filter) -> Result<Page> {
         let filter = filter.clone();
         self.in_turn(owner, |db, owned| list::read_page(db, owned, filter)).await
@@ -49,7 +49,7 @@ impl Feeds {
         self.in_turn(owner, move |db, owned| summary::read_summary(db, owned, period)).await
     }
 
-    /// The requests to one of the account's sites, in the hours that begin at `since` or later.
+    /// The requests to one of the organisation's sites, in the hours that begin at `since` or later.
     pub async fn usage(&self, owner: Uuid, site: &SiteId, since: Timestamp) -> Result<Usage> {
         let site = site.clone();
         self.in_turn(owner, move |db, owned| usage::read_usage(db, owned, site, since)).await

@@ -4,16 +4,17 @@ mod activate;
 mod upload;
 
 pub use activate::activate;
+use notahuman_audit::{self as audit, Action, Author, Change};
 use notahuman_common::Result;
 use notahuman_protocol::{
     Code, Timestamp,
     id::{AgentId, KeyId},
 };
 use serde::Serialize;
+use serde_json::json;
 use sqlx::PgExecutor;
 use tracing::instrument;
 use utoipa::ToSchema;
-use uuid::Uuid;
 
 use crate::{
     KeyStatus, Registry, Write,
@@ -46,6 +47,13 @@ pub struct Key {
     pub last_used_at: Option<Timestamp>,
 }
 
+impl Key {
+    /// An entry about this key. Its target is the agent, whose history it belongs to.
+    fn change(&self, action: Action) -> Change {
+        Change::new(action, &self.agent_id).after(json!({ "key_id": self.id, "label": self.label }))
+    }
+}
+
 macro_rules! select_keys {
     ($from:literal, $rest:literal) => {
         sqlx::query_as(concat!(
@@ -63,7 +71,7 @@ pub async fn list(registry: &Registry, agent: &Agent) -> Result<Vec<Key>> {
 }
 
 #[instrument(name = "keys.list", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
-async fn load_listed(db: impl PgExecutor<'_>, agent: &Agent) -> Result<Vec<Key>> {
+pub(crate) async fn load_listed(db: impl PgExecutor<'_>, agent: &Agent) -> Result<Vec<Key>> {
     Ok(select_keys!("listed_keys($1)", "order by created_at desc").bind(&agent.id).fetch_all(db).await?)
 }
 
@@ -93,11 +101,14 @@ pub async fn holders(registry: &Registry, agents: &[Agent]) -> Result<Vec<AgentI
     Ok(holders.bind(ids).fetch_all(&registry.db).await?)
 }
 
-/// Refuses any key but a pending one of this agent.
-pub async fn check_pending(registry: &Registry, owner: Uuid, agent_id: &AgentId, id: &KeyId) -> Result<()> {
-    let agent = agents::find_unrevoked(&registry.db, owner, agent_id).await?;
-    match find(&registry.db, &agent, id).await?.status {
-        KeyStatus::Pending => Ok(()),
+/// Records that a key gets a fresh challenge. Refuses any but a pending one of this agent.
+pub async fn allow_challenge(registry: &Registry, author: &Author, agent_id: &AgentId, id: &KeyId) -> Result<()> {
+    let agent = agents::find_unrevoked(&registry.db, author.organization, agent_id).await?;
+    let key = find(&registry.db, &agent, id).await?;
+    match key.status {
+        KeyStatus::Pending => {
+            audit::commit(registry.db.begin().await?, author, key.change(Action::KeyChallengeRenewed)).await
+        }
         KeyStatus::Active => Err(Code::Conflict.because("This key is active already, and needs no challenge.").into()),
         KeyStatus::Revoked => Err(Code::KeyRevoked.into()),
     }
@@ -105,9 +116,9 @@ pub async fn check_pending(registry: &Registry, owner: Uuid, agent_id: &AgentId,
 
 /// Also voids the agent's registration tokens: whoever took the key may have one of those too.
 #[instrument(name = "keys.revoke", skip_all)]
-pub async fn revoke(registry: &Registry, owner: Uuid, agent_id: &AgentId, id: &KeyId) -> Result<Key> {
-    let mut write = registry.write(owner).await?;
-    let agent = agents::find_unrevoked(write.db(), owner, agent_id).await?;
+pub async fn revoke(registry: &Registry, author: &Author, agent_id: &AgentId, id: &KeyId) -> Result<Key> {
+    let mut write = registry.write(author).await?;
+    let agent = agents::find_unrevoked(write.db(), author.organization, agent_id).await?;
     let key = find(write.db(), &agent, id).await?;
     if key.status != KeyStatus::Revoked {
         mark_revoked(&mut write, &key).await?;
@@ -115,7 +126,7 @@ pub async fn revoke(registry: &Registry, owner: Uuid, agent_id: &AgentId, id: &K
     }
     let key = find(write.db(), &agent, id).await?;
     write.outdate_key(id, &key.key_thumbprint);
-    write.commit().await?;
+    write.commit(key.change(Action::KeyRevoked)).await?;
     Ok(key)
 }
 

@@ -1,5 +1,6 @@
 //! Adding a public key to an agent.
 
+use notahuman_audit::{Action, Author};
 use notahuman_common::Result;
 use notahuman_protocol::{
     Code,
@@ -35,10 +36,20 @@ pub struct NewKey {
 
 /// A pending key whose write is still open, so that none is ever stored without a challenge that can activate it.
 pub struct UncommittedKey<'a> {
-    pub write: Write<'a>,
-    pub owner: Uuid,
-    pub agent: Agent,
+    write: Write<'a>,
+    agent: Agent,
     pub key: Key,
+}
+
+impl UncommittedKey<'_> {
+    pub fn owner(&self) -> Uuid {
+        self.write.author.organization
+    }
+
+    pub async fn commit(self) -> Result<(Agent, Key)> {
+        self.write.commit(self.key.change(Action::KeyAdded)).await?;
+        Ok((self.agent, self.key))
+    }
 }
 
 impl NewKey {
@@ -65,21 +76,21 @@ impl NewKey {
 #[instrument(name = "keys.upload", skip_all)]
 pub async fn upload<'a>(
     registry: &'a Registry,
-    owner: Uuid,
+    author: &Author,
     agent_id: &AgentId,
     new: NewKey,
 ) -> Result<UncommittedKey<'a>> {
     let public = new.public()?;
-    add(registry.write(owner).await?, owner, agent_id, public, new).await
+    add(registry.write(author).await?, agent_id, public, new).await
 }
 
 pub(crate) async fn add<'a>(
     mut write: Write<'a>,
-    owner: Uuid,
     agent_id: &AgentId,
     public: PublicKey,
     new: NewKey,
 ) -> Result<UncommittedKey<'a>> {
+    let owner = write.author.organization;
     let agent = agents::find_unrevoked(write.db(), owner, agent_id).await?;
     check_unused(&mut write, owner, &public).await?;
     let replaces = key_to_replace(&mut write, &agent, new.replaces).await?;
@@ -100,10 +111,10 @@ pub(crate) async fn add<'a>(
         .await?;
     let key = super::find(write.db(), &agent, &id).await?;
     write.outdate_key(&id, &key.key_thumbprint);
-    Ok(UncommittedKey { write, owner, agent, key })
+    Ok(UncommittedKey { write, agent, key })
 }
 
-/// Another account's pending copy blocks nothing: anyone can upload a public key, but only its holder can prove it.
+/// Another organisation's pending copy blocks nothing: anyone can upload a public key, but only its holder can prove it.
 async fn check_unused(write: &mut Write<'_>, owner: Uuid, public: &PublicKey) -> Result<()> {
     let is_used = sqlx::query_scalar(
         "select exists (select from agent_keys where thumbprint = $1 and activated_at is not null)

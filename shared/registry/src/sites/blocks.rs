@@ -1,12 +1,12 @@
 //! Blocks: agents that a deny rule at the top of a site's policy keeps out of everything.
 
+use notahuman_audit::Author;
 use notahuman_common::{Result, http::MAX_BODY};
 use notahuman_protocol::{
     Code, Object,
     id::SiteId,
     policy::{Effect, Policy, Rule, SubjectId},
 };
-use uuid::Uuid;
 
 use super::{Site, SiteChanges, update_with};
 use crate::Registry;
@@ -34,8 +34,8 @@ pub fn fits_a_request(policy: &Policy) -> bool {
 }
 
 /// Denies the agent in the policy's first rule, and keeps the rest.
-pub async fn block(registry: &Registry, owner: Uuid, id: &SiteId, agent: &SubjectId) -> Result<Site> {
-    update_with(registry, owner, id, |site| {
+pub async fn block(registry: &Registry, author: &Author, id: &SiteId, agent: &SubjectId) -> Result<Site> {
+    update_with(registry, author, id, |site| {
         if site.blocks(agent.as_str()) {
             return Ok(SiteChanges::default());
         }
@@ -55,8 +55,8 @@ pub async fn block(registry: &Registry, owner: Uuid, id: &SiteId, agent: &Subjec
 }
 
 /// Takes the agent out of every rule that blocks it, and keeps the rest.
-pub async fn unblock(registry: &Registry, owner: Uuid, id: &SiteId, agent: &SubjectId) -> Result<Site> {
-    update_with(registry, owner, id, |Site { mut policy, .. }| {
+pub async fn unblock(registry: &Registry, author: &Author, id: &SiteId, agent: &SubjectId) -> Result<Site> {
+    update_with(registry, author, id, |Site { mut policy, .. }| {
         let leading = policy.rules.iter_mut().take_while(|rule| rule.effect == Effect::Deny);
         for blocked in leading.filter(|rule| is_block_list(rule)).flat_map(|rule| &mut rule.agents) {
             blocked.retain(|named| named != agent);

@@ -7,8 +7,13 @@ use axum::{
     http::Method,
     response::{IntoResponse, Redirect},
 };
-use notahuman_accounts::provider::{self, Tokens};
+use notahuman_accounts::{
+    provider::{self, Tokens},
+    sign_ins,
+};
+use notahuman_audit::Action;
 use notahuman_common::Result;
+use notahuman_organizations::invitations::Offer;
 use notahuman_protocol::Code;
 
 use super::{Flash, Page, Visit, onward::Onward, view};
@@ -21,6 +26,14 @@ struct Entrance<'a> {
     /// The other of the two pages, with the same way back.
     other: String,
     onward: Onward,
+    /// The invitation that the visitor is on the way to.
+    offer: Option<Offer>,
+}
+
+impl Entrance<'_> {
+    fn invited(&self) -> &str {
+        self.offer.as_ref().map_or("", |offer| &offer.invitation.email)
+    }
 }
 
 pub async fn show(mut v: Visit) -> Page {
@@ -32,7 +45,7 @@ pub async fn show(mut v: Visit) -> Page {
             "Now sign in. If your address is still not confirmed, the link had expired: sign up again for a new one.";
         v.flash = Some(Flash::Notice(notice.into()));
     }
-    form(&v)
+    form(&v).await
 }
 
 /// Where Supabase's confirmation link ends. It puts a session in the fragment, which a fragment of ours replaces.
@@ -40,14 +53,22 @@ pub async fn confirmed() -> Redirect {
     Redirect::to("/signin?confirmed=1#")
 }
 
-pub fn form(v: &Visit) -> Page {
-    render(v, Onward::of(v))
+pub async fn form(v: &Visit) -> Page {
+    render(v, Onward::of(v), offer(v).await?)
 }
 
-fn render(v: &Visit, onward: Onward) -> Page {
+/// The invitation that `next` leads to, if it is still good. Its own page says why it is not.
+async fn offer(v: &Visit) -> Result<Option<Offer>> {
+    match v.state.offer(&v.call, Onward::of(v).invitation().as_ref()).await {
+        Err(error) if error.code() == Code::InvitationInvalid => Ok(None),
+        offer => offer,
+    }
+}
+
+fn render(v: &Visit, onward: Onward, offer: Option<Offer>) -> Page {
     let is_new = v.is_in("/signup");
     let other = view::link(if is_new { "/signin" } else { "/signup" }, [("next", onward.next.as_str())]);
-    v.render(&Entrance { v, is_new, other, onward })
+    v.render(&Entrance { v, is_new, other, onward, offer })
 }
 
 /// What a page for members gives to someone who is not signed in, or not as the account that its form was shown to.
@@ -67,7 +88,7 @@ pub fn ask_to_sign_in(v: Visit) -> Page {
         }
     };
     let onward = Onward::back_to(&v);
-    render(&v.refused(problem.into()), onward)
+    render(&v.refused(problem.into()), onward, None)
 }
 
 pub async fn sign_in(v: Visit) -> Page {
@@ -79,14 +100,14 @@ pub async fn sign_in(v: Visit) -> Page {
 }
 
 pub async fn sign_up(mut v: Visit) -> Page {
-    let tokens =
-        provider::sign_up(&v.state.accounts, &v.call, &v.state.issuer, v.form.get("email"), v.form.get("password"))
-            .await;
+    let (email, password, offer) = (v.form.get("email"), v.form.get("password"), offer(&v).await?);
+    let invited = offer.as_ref().and_then(Offer::newcomer);
+    let tokens = provider::sign_up(&v.state.accounts, &v.call, &v.state.issuer, email, password, invited).await;
     if let Some(tokens) = tokens.transpose() {
         return enter(v, tokens).await;
     }
     v.flash = Some(Flash::Notice("Confirm your address with the link that was sent to it, and then sign in.".into()));
-    form(&v)
+    form(&v).await
 }
 
 pub async fn enter(v: Visit, tokens: Result<Tokens>) -> Page {
@@ -96,12 +117,17 @@ pub async fn enter(v: Visit, tokens: Result<Tokens>) -> Page {
             return Ok(page);
         }
         // Supabase may know someone whom this deployment does not admit.
-        v.state.accounts.authenticate(&v.call, Ok(tokens.access_token.clone())).await?;
+        let (accounts, offer) = (&v.state.accounts, offer(&v).await?);
+        let invited = offer.as_ref().and_then(Offer::newcomer);
+        let user = accounts.authenticate_invited(&v.call, tokens.access_token.clone(), invited).await?;
+        if accounts.supabase.is_some() {
+            sign_ins::record(accounts, Action::AccountSignedIn, user.id, &v.call.network).await?;
+        }
         v.remember(&tokens);
         Ok(Onward::of(&v).go(&v))
     };
     match entered.await {
         Ok(page) => page,
-        Err(problem) => form(&v.refused(problem)),
+        Err(problem) => form(&v.refused(problem)).await,
     }
 }

@@ -52,7 +52,8 @@ pub async fn act(v: Visit) -> Page {
     };
     let session = match session {
         Err(error) if error.code() == Code::InvalidSession => {
-            return super::form(&v.refused(Code::InvalidSession.because("That took too long. Sign in again.").into()));
+            return super::form(&v.refused(Code::InvalidSession.because("That took too long. Sign in again.").into()))
+                .await;
         }
         session => session?,
     };

@@ -1,9 +1,9 @@
 //! Who would gain or lose by a draft, as the editor shows it.
 
-use notahuman_accounts::User;
 use notahuman_common::Result;
 use notahuman_protocol::policy::{Effect, Policy};
 use notahuman_registry::sites::Site;
+use uuid::Uuid;
 
 use crate::{
     pages::{
@@ -25,13 +25,13 @@ pub struct Impact {
 }
 
 impl Impact {
-    pub async fn of(v: &Visit, user: &User, site: &Site, new: &Policy) -> Result<Self> {
-        let mut changes = preview::changes(&v.state, user.id, site, new).await?;
+    pub async fn of(v: &Visit, organization: Uuid, site: &Site, new: &Policy) -> Result<Self> {
+        let mut changes = preview::changes(&v.state, organization, site, new).await?;
         let total = changes.len();
         changes.sort_by_key(|change| change.to == Effect::Allow);
         changes.truncate(CHANGES_SHOWN);
         let ids: Vec<_> = changes.iter().map(|change| change.agent_id.as_str()).collect();
-        let shown = names::named(&v.state.registry, user, &ids).await?.into_iter().zip(changes).collect();
+        let shown = names::named(&v.state.registry, organization, &ids).await?.into_iter().zip(changes).collect();
         Ok(Self { digest: digest(&serde_json::json!(new).to_string()), shown, total })
     }
 

@@ -10,8 +10,8 @@ use askama::Template;
 use axum::response::Response;
 use draft::Draft;
 use impact::Impact;
-use notahuman_accounts::User;
 use notahuman_common::Result;
+use notahuman_organizations::{Access, Editor};
 use notahuman_protocol::{Code, Object, id::SiteId, policy::Effect, quota::Per, verification::Method};
 use notahuman_registry::sites::{self, Site, SiteChanges};
 
@@ -32,7 +32,7 @@ pub fn method_name(method: &Method) -> &'static str {
 
 #[derive(Template)]
 #[template(path = "policy.html")]
-struct Editor<'a> {
+struct PolicyEditor<'a> {
     v: &'a Visit,
     site: Site,
     managed_by: Option<String>,
@@ -43,24 +43,24 @@ struct Editor<'a> {
     preview: Option<Impact>,
 }
 
-pub async fn show(Member(v, user): Member, Id(id): Id<SiteId>) -> Page {
-    let site = sites::find(&v.state.registry, user.id, &id).await?;
+pub async fn show(Member(v, access): Member<Editor>, Id(id): Id<SiteId>) -> Page {
+    let site = sites::find(&v.state.registry, access.organization, &id).await?;
     edit(&v, Draft::stored(&site.policy), site, None).await
 }
 
-pub async fn act(Member(mut v, user): Member, Id(id): Id<SiteId>) -> Page {
-    let site = sites::find(&v.state.registry, user.id, &id).await?;
+pub async fn act(Member(mut v, access): Member<Editor>, Id(id): Id<SiteId>) -> Page {
+    let site = sites::find(&v.state.registry, access.organization, &id).await?;
     let mut draft = Draft::typed(&v.form);
     draft.rearrange(v.form.get("do"));
     let preview = match draft.policy() {
         // The preview is advice, and must not stand in the way of a change that keeps an agent out.
-        Ok(policy) if policy != site.policy => Impact::of(&v, &user, &site, &policy).await.ok(),
+        Ok(policy) if policy != site.policy => Impact::of(&v, access.organization, &site, &policy).await.ok(),
         _ => None,
     };
     let needs_a_look =
         draft.is_based_on(&site.policy) && preview.as_ref().is_some_and(|impact| impact.needs_a_look(&v));
     match v.form.get("do") {
-        "save" if !needs_a_look => match save(&v, &user, &id, &draft).await {
+        "save" if !needs_a_look => match save(&v, &access, &id, &draft).await {
             Ok(response) => return Ok(response),
             Err(problem) => v = v.refused(problem),
         },
@@ -80,12 +80,12 @@ async fn edit(v: &Visit, draft: Draft, site: Site, preview: Option<Impact>) -> P
         Ok(policy) => Some(Review::of(&v.state, &policy).await?),
         Err(_) => None,
     };
-    v.render(&Editor { v, site, managed_by, draft, review, preview })
+    v.render(&PolicyEditor { v, site, managed_by, draft, review, preview })
 }
 
-async fn save(v: &Visit, user: &User, id: &SiteId, draft: &Draft) -> Result<Response> {
+async fn save(v: &Visit, access: &Access<Editor>, id: &SiteId, draft: &Draft) -> Result<Response> {
     managed::refuse_change(&v.state.registry, id.as_str()).await?;
-    let site = sites::update_with(&v.state.registry, user.id, id, |site| {
+    let site = sites::update_with(&v.state.registry, access, id, |site| {
         // Otherwise an editor left open would silently unblock an agent that was blocked since.
         if !draft.is_based_on(&site.policy) {
             let why = "The policy was changed elsewhere while you were editing. Discard your changes to see it.";

@@ -5,7 +5,7 @@ mod fitness;
 use std::time::Duration;
 
 use sqlx::{
-    ConnectOptions, Connection, PgPool,
+    ConnectOptions, Connection, PgPool, Postgres, Transaction,
     migrate::{MigrateError, Migrator},
     postgres::{PgConnectOptions, PgPoolOptions},
 };
@@ -35,6 +35,11 @@ pub fn pool(options: PgConnectOptions) -> PgPool {
         })
         // PgBouncer refuses a client that sends `extra_float_digits`.
         .connect_lazy_with(options.application_name("notahuman").extra_float_digits(None).disable_statement_logging())
+}
+
+/// A transaction that takes locks. The timeouts keep a frozen process from holding everyone else up.
+pub async fn begin(db: &PgPool) -> sqlx::Result<Transaction<'static, Postgres>> {
+    db.begin_with("begin; set local lock_timeout = '2s'; set local idle_in_transaction_session_timeout = '3s'").await
 }
 
 fn migrator() -> Migrator {

@@ -1,0 +1,5 @@
+use crate::state::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

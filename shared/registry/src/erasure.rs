@@ -1,0 +1,1 @@
+//! Erasing an account's or an organisation's part of these tables.
