@@ -19,7 +19,17 @@ async fn it_reads_only_the_registry_and_writes_no_table() {
     for (rights, expected) in [
         (
             "select",
-            &["_sqlx_migrations", "agent_keys", "agents", "registry_changes", "site_salts", "site_secrets", "sites"][..],
+            &[
+                "_sqlx_migrations",
+                "agent_keys",
+                "agent_profiles",
+                "agents",
+                "registry_changes",
+                "site_salts",
+                "site_secrets",
+                "sites",
+                "workload_keys",
+            ][..],
         ),
         ("insert, update, delete, truncate, references, trigger", &[]),
     ] {
