@@ -109,7 +109,13 @@ create index on audit_entries (organization_id, actor_id, created_at, id);
 create unique index on audit_entries (id);
 
 -- The one kind of entry that the verify service's role may add.
-create view key_activations as select * from audit_entries where action = 'key.activated' with check option;
+create function record_key_activation(organization uuid, entry uuid, agent text, details jsonb) returns void
+language sql security definer
+begin atomic
+    insert into audit_entries (organization_id, id, actor_type, actor_id, action, target, after)
+    values (organization, entry, 'agent', agent, 'key.activated', agent, details);
+end;
+revoke all on function record_key_activation from public;
 
 -- The present name of an account or an API key, or of one of this organisation's sites and agents.
 create function audit_name(organization uuid, subject text) returns text language plpgsql stable strict
@@ -129,4 +135,4 @@ begin
 end $$;
 
 select withhold_from_api(array['organizations', 'members', 'add_personal_organization', 'enabled_organizations',
-    'invitations', 'api_keys', 'idempotency_keys', 'audit_entries', 'key_activations', 'audit_name']);
+    'invitations', 'api_keys', 'idempotency_keys', 'audit_entries', 'record_key_activation', 'audit_name']);

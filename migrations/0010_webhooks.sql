@@ -59,8 +59,7 @@ create function webhooks_for(organization uuid, type text) returns setof uuid la
         and exists (select from unnest(types) as wanted where wanted = type or wanted like '%*' and starts_with(type, rtrim(wanted, '*')))
 $$;
 
--- With the owner's rights, since the verify service adds entries too.
-create function queue_audit_entry() returns trigger language plpgsql security definer set search_path from current as $$
+create function queue_audit_entry() returns trigger language plpgsql set search_path from current as $$
 begin
     insert into webhook_items (webhook_id, type, item)
     select webhook, new.action, json_build_object(
@@ -72,7 +71,6 @@ begin
     return null;
 end $$;
 create trigger queue_for_webhooks after insert on audit_entries for each row execute function queue_audit_entry();
-revoke all on function queue_audit_entry from public;
 
 -- The first request of an hour that an agent is refused for one action, at a site that has quotas.
 create function queue_quota_exceeded() returns trigger language plpgsql set search_path from current as $$
@@ -92,7 +90,8 @@ end $$;
 create trigger queue_for_webhooks before insert on site_usage for each row
 when (new.outcome = 'throttled' and new.agent_id <> '') execute function queue_quota_exceeded();
 
--- Unless it is named, the schema of temporary tables is searched first, and the caller can fill that.
+-- These run with the owner's rights when the verify service activates a key. Unless it is named, the schema of
+-- temporary tables is searched first, and that service could fill it.
 do $$
 declare
     name text;

@@ -53,25 +53,25 @@ impl Change {
 /// Stores the entry, which queues its webhooks, and commits. The log line is what survives a restore of Postgres.
 #[instrument(name = "audit.commit", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn commit(mut transaction: Transaction<'_, Postgres>, author: &Author, change: Change) -> Result<()> {
-    macro_rules! insert_into {
-        ($table:literal) => {
-            concat!(
-                "insert into ",
-                $table,
-                " (organization_id, id, actor_type, actor_id, action, target, before, after) values ($1, $2, $3, $4, $5, $6, $7, $8)"
-            )
-        };
-    }
     let Change { action, target, before, after, also_in } = change;
-    let insert =
-        if action == Action::KeyActivated { insert_into!("key_activations") } else { insert_into!("audit_entries") };
     let (action, actor_type, actor_id) = (action.as_str(), author.actor.kind(), author.actor.id());
     let others = also_in.into_iter().filter(|other| *other != author.organization);
     let new_id = || uuid::Builder::from_random_bytes(rand::random()).into_uuid();
     let entries: Vec<_> = std::iter::once(author.organization).chain(others).map(|log| (log, new_id())).collect();
+    // The verify service's role has no right to the table.
+    let is_activation = action == Action::KeyActivated.as_str();
     for (organization, id) in &entries {
-        let entry = sqlx::query(insert).bind(organization).bind(id).bind(actor_type).bind(&actor_id).bind(action);
-        entry.bind(&target).bind(&before).bind(&after).execute(&mut *transaction).await?;
+        let entry = sqlx::query(match is_activation {
+            true => "select record_key_activation($1, $2, $3, $4)",
+            false => {
+                "insert into audit_entries (organization_id, id, target, after, before, actor_type, actor_id, action)
+                 values ($1, $2, $3, $4, $5, $6, $7, $8)"
+            }
+        });
+        let entry = entry.bind(organization).bind(id).bind(&target).bind(&after);
+        let entry =
+            if is_activation { entry } else { entry.bind(&before).bind(actor_type).bind(&actor_id).bind(action) };
+        entry.execute(&mut *transaction).await?;
     }
     transaction.commit().await?;
     for (organization, id) in entries {
