@@ -123,7 +123,7 @@ set search_path from current as $$
 begin
     if subject ~ '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' then
         return coalesce(
-            (select email from users where id = subject::uuid),
+            (select nullif(email, '') from users where id = subject::uuid),
             (select name from api_keys where id = subject::uuid),
             (select name from organizations where id = subject::uuid)
         );

@@ -3,21 +3,12 @@ import assert from "node:assert/strict";
 import { parseArgs } from "node:util";
 import { challengeUrl, openShop, signIn, signUp } from "./support/actors.js";
 import { addHistory } from "./support/history.js";
+import { measure, printHeadings, timeGet } from "./support/measure.js";
 import { startProduct, withPage } from "./support/product.js";
 
-const defaults = { events: "1000000", sites: "3", agents: "50", rounds: "50", profile: "release" };
+const defaults = { events: "1000000", sites: "3", agents: "50", rounds: "200", profile: "release" };
 const options = Object.fromEntries(Object.entries(defaults).map(([name, value]) => [name, { type: "string", default: value }]));
 const { events, sites: siteCount, agents, rounds, profile } = parseArgs({ options }).values;
-
-/** Prints the times that `once` gives, after a round to warm up. Fails the run if the 95th percentile misses `goal`. */
-async function measure(name, goal, once) {
-  const times = [];
-  for (let round = 0; round <= rounds; round++) times.push(await once());
-  const sorted = times.slice(1).sort((a, b) => a - b);
-  const [median, p95, max] = [0.5, 0.95, 1].map((share) => sorted[Math.ceil(share * sorted.length) - 1]);
-  if (p95 >= goal) process.exitCode = 1;
-  console.log(name.padEnd(34), ...[median, p95, max, goal].map((ms) => ms.toFixed(1).padStart(8)), p95 < goal ? "" : " MISSED");
-}
 
 const product = await startProduct({ LIMIT_SCALE: "100" }, { profile, isProxied: false });
 const shop = await openShop(product);
@@ -27,13 +18,13 @@ try {
   while (sites.length < siteCount) sites.push(await owner.site(shop.origin));
   console.log(`Adding ${events} events over 28 days, for ${siteCount} sites and ${agents} agents`);
   addHistory(product, { events, sites, agents });
-  console.log("milliseconds".padEnd(34), ...["median", "p95", "max", "goal"].map((title) => title.padStart(8)));
+  printHeadings();
 
   await withPage(product, async (page) => {
     shop.html = `<script src="${product.issuer}/widget.js" async></script>
       <div class="notahuman" data-sitekey="${sites[0].site_key}" data-callback="onToken"></div>`;
     await page.goto(shop.origin);
-    await measure('proof sent to "verified" shown', 100, async () => {
+    await measure('proof sent to "verified" shown', 100, rounds, async () => {
       await page.evaluate(() => {
         window.shown = new Promise((done) => (window.onToken = () => requestAnimationFrame(() => done(Date.now()))));
       });
@@ -61,13 +52,7 @@ try {
       "one agent": `/agents/${agent.id}`,
       "API reference": "/reference",
     })) {
-      await measure(name, 50, async () => {
-        const began = performance.now();
-        const response = await fetch(product.issuer + path, { headers: { cookie }, redirect: "error" });
-        await response.arrayBuffer();
-        assert.equal(response.status, 200);
-        return performance.now() - began;
-      });
+      await measure(name, 50, rounds, () => timeGet(product.issuer + path, { cookie }));
     }
 
     const began = performance.now();

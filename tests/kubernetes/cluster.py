@@ -68,12 +68,13 @@ class Namespace:
     def helm(self, verb, *arguments, **options):
         return run("helm", verb, "notahuman", *arguments, "--namespace", self.name, f"--timeout={PATIENCE}s", **options)
 
-    def deploy(self, values):
+    def deploy(self, values, image=IMAGE, source=ROOT):
         """Installs or upgrades, and waits until only the new pods are left."""
-        repository, _, tag = IMAGE.rpartition(":")
+        repository, _, tag = image.rpartition(":")
+        chart = str(source / "helm/notahuman")
         values = {"publicUrl": PUBLIC_URL, "image": {"repository": repository, "tag": tag}, **values}
         local = ["--values", os.environ["CLUSTER_VALUES"]] if os.environ.get("CLUSTER_VALUES") else []
-        self.helm("upgrade", "helm/notahuman", "--install", "--wait", *local, "--values=-", stdin=json.dumps(values))
+        self.helm("upgrade", chart, "--install", "--wait", *local, "--values=-", stdin=json.dumps(values))
         self.settle()
 
     def settle(self):

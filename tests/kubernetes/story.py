@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import organizations
+import release
 import resources
 import yaml
 from cluster import INGRESS_IP, ROOT, SERVER, SERVICES, Namespace, eventually, run
@@ -117,7 +119,7 @@ def lose_postgres_and_nats_under_traffic(shop):
     shop.check_events()
 
 
-def use_resources(_shop):
+def use_resources(shop):
     owner = Owner(ACCOUNT)
     resources.a_pod_verifies_with_the_mounted_secret(APPS, owner)
     resources.the_dashboard_names_the_resources(APPS, owner)
@@ -126,6 +128,7 @@ def use_resources(_shop):
     resources.a_leaked_site_secret_is_replaced(APPS, owner)
     resources.deleting_a_resource_revokes_it(APPS)
     resources.what_the_owner_ends_stays_ended(APPS, owner)
+    organizations.a_resource_lives_in_the_organisation_that_it_names(APPS, owner, shop.owner)
     controller = f"--as=system:serviceaccount:{HOME.name}:notahuman-controller"
     for verb, what in [("get", "secrets"), ("list", "agents")]:
         assert HOME.kubectl("auth", "can-i", verb, what, controller, check=False).strip() == "no"
@@ -166,6 +169,23 @@ def uninstall_and_reinstall(shop):
     assert owner.ok("GET", "me"), "a session outlives the check of the first account's password"
     shop.verify()
     shop.check_events()
+
+
+def roll_from_the_last_release():
+    HOME.create()
+    HOME.deploy({}, *release.build())
+    eventually("the ingress routes", reaches_every_service)
+    shop = Shop(Owner("owner@example.com", "/auth/v1/signup"))
+    old = uids(*SERVICES)
+    with Traffic(shop):
+        HOME.deploy({})
+    assert not uids(*SERVICES) & old
+    HOME.helm_test()
+    shop.check_events()
+    assert [each["personal"] for each in shop.owner.ok("GET", "organizations")["organizations"]] == [True]
+    shop.owner.ok("POST", f"sites/{shop.site['id']}/disable")
+    assert shop.owner.ok("GET", "audit")["entries"][0]["action"] == "site.disabled"
+    HOME.delete()
 
 
 def use_outside_stores_with_a_private_ca():
@@ -238,7 +258,7 @@ def main(names):
         back_up_and_restore,
         uninstall_and_reinstall,
     ]
-    alone = [use_outside_stores_with_a_private_ca, validate_the_plain_manifests, tilt_ci]
+    alone = [roll_from_the_last_release, use_outside_stores_with_a_private_ca, validate_the_plain_manifests, tilt_ci]
     known = [each.__name__ for each in life + alone]
     assert set(names) <= set(known), f"the steps are {known}"
     assert INGRESS_IP, "set CLUSTER_INGRESS_FROM_PODS to the address:port at which a pod reaches the ingress"

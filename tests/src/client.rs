@@ -20,6 +20,8 @@ pub struct Client {
     /// Sent as `X-Forwarded-For`, which is only ever a label: nothing connects to it.
     pub network: String,
     pub bearer: Option<String>,
+    /// Sent as `NotAHuman-Organization`.
+    pub organization: Option<String>,
 }
 
 #[derive(Debug)]
@@ -33,7 +35,13 @@ pub struct Reply {
 impl Client {
     pub fn new(replicas: Arc<[(&'static str, u16)]>) -> Self {
         let http = reqwest::Client::builder().tls_certs_only([]).no_proxy().redirect(reqwest::redirect::Policy::none());
-        Self { http: http.build().unwrap(), routes: Routes::new(replicas), network: new_network(), bearer: None }
+        Self {
+            http: http.build().unwrap(),
+            routes: Routes::new(replicas),
+            network: new_network(),
+            bearer: None,
+            organization: None,
+        }
     }
 
     /// The same client on a network that nobody has used.
@@ -50,6 +58,10 @@ impl Client {
         Self { bearer: Some(token.to_owned()), ..self.clone() }
     }
 
+    pub fn in_organization(&self, id: &str) -> Self {
+        Self { organization: Some(id.to_owned()), ..self.clone() }
+    }
+
     /// `path` is under `/api/v1` unless it starts with `/`.
     pub fn url(&self, path: &str) -> String {
         let path = if path.starts_with('/') { path.to_owned() } else { format!("/api/v1/{path}") };
@@ -58,6 +70,8 @@ impl Client {
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, self.url(path)).header("x-forwarded-for", &self.network);
+        let request =
+            self.organization.iter().fold(request, |request, id| request.header("notahuman-organization", id));
         self.bearer.iter().fold(request, RequestBuilder::bearer_auth)
     }
 

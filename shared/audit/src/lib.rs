@@ -3,6 +3,7 @@
 mod action;
 mod author;
 mod change;
+pub mod difference;
 pub mod erasure;
 pub mod log;
 

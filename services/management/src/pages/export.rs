@@ -1,12 +1,13 @@
-//! Events as CSV, streamed page by page.
+//! Lists as CSV, streamed page by page.
 
-use super::events::Query;
 use axum::{body::Body, http::header, response::IntoResponse};
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::OptionFuture, stream};
 use notahuman_common::Error;
-use notahuman_events::feed::{Event, Filter};
+use notahuman_events::feed::Filter;
+use serde::Serialize;
+use serde_json::Value;
 
-use super::{Member, Page};
+use super::{Member, Page, events::Query};
 
 /// The challenge's id is left out: it is a credential, and exports get passed around.
 const COLUMNS: [&str; 15] = [
@@ -28,35 +29,50 @@ const COLUMNS: [&str; 15] = [
 ];
 
 pub async fn csv(Member(v, access): Member) -> Page {
-    let (feeds, owner) = (v.state.feeds.clone(), access.organization);
-    let filter = Filter { limit: Some(200), ..Query::of(&v).filter()? };
+    let (feeds, owner, filter) = (v.state.feeds.clone(), access.organization, Query::of(&v).filter()?);
+    let read = move |cursor: Option<String>| {
+        let (feeds, filter) =
+            (feeds.clone(), Filter { cursor: cursor.or(filter.cursor.clone()), limit: Some(200), ..filter.clone() });
+        async move { feeds.list(owner, &filter).await.map(|page| (page.events, page.next_cursor)) }
+    };
+    download("events", &COLUMNS, read).await
+}
+
+/// `read` gives the rows at a cursor, and the next cursor. A column names a field, or with `/` a field's field.
+pub async fn download<Row, Cursor, Read>(
+    name: &str,
+    columns: &'static [&'static str],
+    read: impl Fn(Option<Cursor>) -> Read + Send + 'static,
+) -> Page
+where
+    Row: Serialize,
+    Cursor: Send + 'static,
+    Read: Future<Output = Result<(Vec<Row>, Option<Cursor>), Error>> + Send + 'static,
+{
+    let text = move |(rows, next): (Vec<Row>, _)| (rows.iter().map(|row| line(columns, row)).collect::<String>(), next);
     // Read before the answer begins, so that a wrong filter gets a page that says so.
-    let first = feeds.list(owner, &filter).await?;
-    let start = format!("\u{feff}{}\r\n{}", COLUMNS.join(","), rows(&first.events));
+    let (first, next) = text(read(None).await?);
+    let start = format!("\u{feff}{}\r\n{first}", columns.join(",").replace('/', "_"));
     // A later failure breaks the download off, so that part of an export never passes for all of it.
-    let rest = stream::try_unfold(Filter { cursor: first.next_cursor, ..filter }, move |filter| {
-        let feeds = feeds.clone();
-        async move {
-            if filter.cursor.is_none() {
-                return Ok::<_, Error>(None);
-            }
-            let page = feeds.list(owner, &filter).await?;
-            Ok(Some((rows(&page.events), Filter { cursor: page.next_cursor, ..filter })))
-        }
+    let rest = stream::try_unfold(next, move |cursor| {
+        let page = cursor.map(|cursor| read(Some(cursor)));
+        async move { OptionFuture::from(page).await.map(|page| page.map(text)).transpose() }
     });
     let headers = [
-        (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
-        (header::CONTENT_DISPOSITION, "attachment; filename=\"notahuman-events.csv\""),
+        (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"notahuman-{name}.csv\"")),
     ];
     Ok((headers, Body::from_stream(stream::iter([Ok(start)]).chain(rest))).into_response())
 }
 
-fn rows(events: &[Event]) -> String {
-    let row = |event| {
-        let event = serde_json::json!(event);
-        COLUMNS.map(|column| cell(event[column].as_str().unwrap_or_default())).join(",") + "\r\n"
-    };
-    events.iter().map(row).collect()
+fn line(columns: &[&str], row: &impl Serialize) -> String {
+    let row = serde_json::json!(row);
+    let cells = columns.iter().map(|column| match column.split('/').fold(&row, |value, field| &value[field]) {
+        Value::Null => cell(""),
+        Value::String(text) => cell(text),
+        other => cell(&other.to_string()),
+    });
+    cells.collect::<Vec<_>>().join(",") + "\r\n"
 }
 
 /// Quoted, with `'` before whatever could begin a formula. That is not only at the start: a spreadsheet set to split

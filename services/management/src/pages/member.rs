@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     extract::FromRequestParts,
-    http::request::Parts,
+    http::{Method, request::Parts},
     response::{IntoResponse, Response},
 };
 use notahuman_accounts::User;
@@ -12,7 +12,7 @@ use notahuman_common::Error;
 use notahuman_organizations::{Access, Requirement, Viewer};
 use notahuman_protocol::Code;
 
-use super::{Visit, entrance, shown_to, view::Failure};
+use super::{Flash, Visit, entrance, shown_to, view::Failure};
 use crate::ManagementService;
 
 /// A visit by someone who is signed in, as the account that any form was shown to. Anyone else is asked to sign in.
@@ -38,15 +38,19 @@ impl<R: Requirement> FromRequestParts<Arc<ManagementService>> for Member<R> {
 
     async fn from_request_parts(parts: &mut Parts, state: &Arc<ManagementService>) -> Result<Self, Response> {
         let SignedIn(mut visit, user) = SignedIn::from_request_parts(parts, state).await?;
-        let access = (|| {
-            let place = &visit.account.as_ref().ok_or(Code::InvalidSession)?.place;
-            if place.has_lost_access {
-                let why = "You are no longer in the organisation that this page was opened in, so nothing was done.";
-                return Err(Error::from(Code::Forbidden.because(why)));
+        let refuse = |error: Error| Failure::from(error).into_response();
+        let place = &visit.account.as_ref().ok_or_else(|| refuse(Code::InvalidSession.into()))?.place;
+        if place.has_lost_access {
+            let why = "You are no longer in the organisation that this page was opened in. Nothing was done.";
+            return Err(refuse(Code::Forbidden.because(why).into()));
+        }
+        let access = match Access::of_member(&user, &place.current) {
+            // There the second factor can be added, or another organisation chosen.
+            Err(error) if visit.call.method == Method::GET => {
+                return Err(visit.go("/account", Flash::Notice(error.0.message.into())));
             }
-            Access::of_member(&user, &place.current)?.require::<R>()
-        })();
-        let access = access.map_err(|error| Failure::from(error).into_response())?;
+            access => access.and_then(|access| access.require::<R>()).map_err(refuse)?,
+        };
         visit.is_read_only = access.is_viewer();
         Ok(Self(visit, access))
     }

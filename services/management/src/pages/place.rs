@@ -43,7 +43,7 @@ impl Place {
         let remembered =
             cookies.get(COOKIE).and_then(|both| Some(both.strip_prefix(&format!("{}.", user.id))?.to_owned()));
         let last = remembered.as_deref().and_then(named);
-        let of_page = shown_to::organization(form).or(call.header(HEADER));
+        let of_page = shown_to::organization(form).or(call.header(HEADER)).filter(|id| !id.is_empty());
         let chosen = match (of_page, resource(call).filter(|_| all.len() > 1)) {
             (Some(id), _) => named(id),
             (None, Some(id)) => owners::of(&state.registry, &id).await?.and_then(with_id),
@@ -51,7 +51,8 @@ impl Place {
         };
         let current = chosen.or(last).or(all.first()).ok_or(Code::Forbidden.because("This account is disabled."))?;
         let was_removed = of_page.is_none() && remembered.is_some() && last.is_none();
-        if was_removed || of_page.is_none() && chosen.is_some() {
+        // An error's page has no notice, so a site's own page leaves that to the next one.
+        if was_removed && resource(call).is_none() || of_page.is_none() && chosen.is_some() {
             Self::remember(cookies, user, current.id);
         }
         Ok(Self { current: current.clone(), has_lost_access: of_page.is_some() && chosen.is_none(), was_removed, all })
@@ -59,6 +60,10 @@ impl Place {
 
     pub fn is_owner(&self) -> bool {
         self.current.role == Role::Owner
+    }
+
+    pub fn is_viewer(&self) -> bool {
+        self.current.role == Role::Viewer
     }
 
     /// Where a site or an agent could be transferred to.

@@ -115,7 +115,7 @@ impl Limits {
 
     fn scaled(&self, limit: Limit, max: u64) -> u64 {
         match limit {
-            Limit::SigninFailures | Limit::SigninStrangers => max,
+            Limit::SigninCodes | Limit::SigninFailures | Limit::SigninStrangers => max,
             _ => (max as f64 * self.scale).ceil().min(1e15) as u64,
         }
     }
