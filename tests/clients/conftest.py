@@ -2,13 +2,12 @@
 
 import os
 import tempfile
-import uuid
 from contextlib import ExitStack
 
-import httpx
 import pytest
 from sdks import SDKS
-from support import PROGRAMS, World, free_port, running, serving
+from signers import SIGNERS
+from support import PROGRAMS, free_port, new_world, running, serving
 
 
 @pytest.fixture(scope="session")
@@ -22,12 +21,9 @@ def issuer():
 
 @pytest.fixture
 def world(issuer, tmp_path, monkeypatch):
-    with httpx.Client(base_url=f"{issuer}/api/v1", timeout=30) as api:
-        owner = {"email": f"{uuid.uuid4()}@example.com", "password": "correct horse battery"}
-        session = api.post(f"{issuer}/auth/v1/signup", json=owner).raise_for_status().json()
-        api.headers["authorization"] = f"Bearer {session['access_token']}"
-        world = World(issuer, api, tmp_path / "identity.json")
-        monkeypatch.delenv("NOTAHUMAN_IDENTITY_JSON", raising=False)
+    with new_world(issuer, tmp_path / "identity.json") as world:
+        for name in [name for name in os.environ if name.startswith(("NOTAHUMAN_", "ACTIONS_ID_TOKEN_"))]:
+            monkeypatch.delenv(name)
         monkeypatch.setenv("PATH", str(PROGRAMS), prepend=os.pathsep)
         for name, value in world.environment().items():
             monkeypatch.setenv(name, value)
@@ -37,6 +33,11 @@ def world(issuer, tmp_path, monkeypatch):
 @pytest.fixture(params=SDKS)
 def sdk(request):
     return SDKS[request.param]
+
+
+@pytest.fixture(params=SIGNERS)
+def any_signer(request):
+    return SIGNERS[request.param]
 
 
 @pytest.fixture

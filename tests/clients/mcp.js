@@ -2,7 +2,7 @@
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const { mode, user, calls } = JSON.parse(process.argv[2]);
+const { mode, user, calls, flags = [] } = JSON.parse(process.argv[2]);
 const client = new Client(
   { name: "test", version: "1" },
   { capabilities: user ? { elicitation: { form: {} } } : {}, versionNegotiation: { mode } },
@@ -14,7 +14,7 @@ if (user) {
     return user.shift();
   });
 }
-await client.connect(new StdioClientTransport({ command: "notahuman", args: ["mcp"], env: process.env }));
+await client.connect(new StdioClientTransport({ command: "notahuman", args: ["mcp", ...flags], env: process.env }));
 
 const { tools } = await client.listTools();
 const results = [];

@@ -8,8 +8,8 @@ const operations = {
   register: async (issuer, token, replace, retire) =>
     (await Agent.register({ issuer, token, replace, retire })).whoami(),
   whoami: () => Agent.load().whoami(),
-  async fetch(url, body) {
-    const response = await Agent.load().fetch(url, body && { method: "POST", body });
+  async fetch(url, body, options) {
+    const response = await Agent.load(undefined, options).fetch(url, body ? { method: "POST", body } : {});
     return [response.status, await response.text()];
   },
   async fetch_each(url, inits) {
@@ -20,13 +20,27 @@ const operations = {
   async fetch_waiting(url, maxWait) {
     return (await Agent.load(undefined, { maxWait }).fetch(url, { method: "POST", body: "an order" })).status;
   },
+  fetch_at_once: (url, length) =>
+    Promise.all(Array.from({ length }, async () => (await Agent.load().fetch(url)).status)),
+  async fetch_later(url, delays) {
+    const [now, statuses] = [Date.now, []];
+    for (const delay of delays) {
+      Date.now = () => now() + delay * 1000;
+      statuses.push((await Agent.load().fetch(url)).status);
+    }
+    return statuses;
+  },
+  async directory(directory) {
+    const response = await (await Agent.initDirectory({ directory })).directoryResponse();
+    return [Object.fromEntries(response.headers), await response.text()];
+  },
   async guard(options, token) {
     const answer = await site(options).guard({ action: "checkout" })(token);
     return answer.verified ? null : [answer.status, answer.headers.get("retry-after")];
   },
   sign: signProof,
   base: signatureBase,
-  prove: (challenge, origin) => Agent.load().prove(challenge, { origin }),
+  prove: (challenge, origin, options) => Agent.load(undefined, options).prove(challenge, { origin }),
   verify: (options, token, expected) => site(options).verify(token, expected),
   issuers: (identities) => identities.map((identity) => new Agent(identity).whoami()[0].issuer),
 };

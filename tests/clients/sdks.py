@@ -3,6 +3,9 @@
 import asyncio
 import inspect
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import notahuman
 from support import run, script
@@ -15,8 +18,8 @@ def python(agent, site):
     async def register(issuer, token, replace=False, retire=False):
         return (await result(agent.register(issuer, token, replace=replace, retire=retire))).whoami()
 
-    async def fetch(url, body=None):
-        response = await result(agent.load().fetch(url, method="POST" if body else "GET", content=body))
+    async def fetch(url, body=None, options=None):
+        response = await result(agent.load(**options or {}).fetch(url, method="POST" if body else "GET", content=body))
         return [response.status_code, response.text]
 
     async def fetch_each(url, options):
@@ -25,6 +28,22 @@ def python(agent, site):
 
     async def fetch_waiting(url, max_wait):
         return (await result(agent.load(max_wait=max_wait).fetch(url, method="POST", content="an order"))).status_code
+
+    async def fetch_at_once(url, count):
+        with ThreadPoolExecutor(count) as threads:
+            begun = threads.map(lambda _: agent.load().fetch(url), range(count))
+        return [response.status_code for response in await asyncio.gather(*map(result, begun))]
+
+    async def fetch_later(url, delays):
+        now, statuses = time.time, []
+        for delay in delays:
+            with patch("time.time", lambda delay=delay: now() + delay):
+                statuses.append((await result(agent.load().fetch(url))).status_code)
+        return statuses
+
+    def directory(url):
+        content, headers = agent.init_directory(url).directory_response()
+        return [headers, content.decode()]
 
     async def guard(options, token):
         try:
@@ -37,11 +56,14 @@ def python(agent, site):
         "fetch": fetch,
         "fetch_each": fetch_each,
         "fetch_waiting": fetch_waiting,
+        "fetch_at_once": fetch_at_once,
+        "fetch_later": fetch_later,
+        "directory": directory,
         "whoami": lambda: agent.load().whoami(),
         "guard": guard,
         "sign": lambda challenge, key, created: notahuman.sign_proof(challenge, key, created),
         "base": notahuman.signature_base,
-        "prove": lambda challenge, origin: agent.load().prove(challenge, origin=origin),
+        "prove": lambda challenge, origin, options=None: agent.load(**options or {}).prove(challenge, origin=origin),
         "verify": lambda options, token, expected: site(**options).verify(token, **expected),
         "issuers": lambda identities: [agent(identity).whoami()[0]["issuer"] for identity in identities],
     }

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -23,6 +24,23 @@ TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 PROGRAMS = Path(os.environ.get("NOTAHUMAN_PROGRAMS", TARGET / "debug"))
 # Where scripts/checks/clients installs the packages.
 PROJECT = TARGET / "clients"
+
+
+@contextmanager
+def deployed(*settings):
+    """Five processes, with the default settings but for those given as NAME=VALUE."""
+    command = [PROGRAMS / "deployment", *settings]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield json.loads(process.stdout.readline())
+
+
+@contextmanager
+def new_world(issuer, identity):
+    with httpx.Client(base_url=f"{issuer}/api/v1", timeout=30) as api:
+        owner = {"email": f"{uuid.uuid4()}@example.com", "password": "correct horse battery"}
+        session = api.post(f"{issuer}/auth/v1/signup", json=owner).raise_for_status().json()
+        api.headers["authorization"] = f"Bearer {session['access_token']}"
+        yield World(issuer, api, identity)
 
 
 class World:
@@ -53,6 +71,10 @@ class World:
 
     def register(self):
         run(["notahuman", "register", "--issuer", self.issuer, "--token", self.registration_token()])
+
+    def publish(self, published=True):
+        changed = self.api.patch(f"/agents/{self.agent_id}", json={"published": published})
+        return changed.raise_for_status().json()["agent"]["directory_url"]
 
     def challenge(self, action="checkout", key="site_key", intent='buy "crème" ×2'):
         return self.post("/challenges", {"site_key": self.site[key], "action": action, "intent": intent})
@@ -85,6 +107,16 @@ class World:
         answer = self.api.get(f"/gate/{self.site['site_key']}?origin={origin}", headers=token)
         headers = {"www-authenticate": answer.headers.get("www-authenticate", "")}
         return answer.status_code, headers, answer.headers.get("x-agent-id")
+
+    def guard(self, request, origin):
+        """Like `gate`, with all that a proxy shows it. The body is the agent's id and method."""
+        asked = {name: value for name, value in request.headers.items() if name.lower() != "content-length"}
+        asked |= {"x-original-uri": request.path, "x-original-method": request.command}
+        said = httpx.get(f"{self.issuer}/api/v1/gate/{self.site['site_key']}?origin={origin}", headers=asked)
+        relayed = {
+            name: said.headers[name] for name in ("www-authenticate", "accept-signature") if name in said.headers
+        }
+        return said.status_code, relayed, f"{said.headers.get('x-agent-id')} {said.headers.get('x-agent-method')}"
 
     def forward(self, request):
         """The issuer's own answer to a request that another server received."""

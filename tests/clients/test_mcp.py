@@ -2,7 +2,7 @@ import gzip
 import json
 
 import pytest
-from support import run, script
+from support import fail, run, script
 
 YES = {"action": "accept", "content": {"allow": True}}
 
@@ -49,6 +49,30 @@ def test_does_nothing_for_an_origin_that_is_not_allowed(mcp, world, serve):
     for result in mcp(prove(challenge, world.origin), ["fetch", {"url": serve(reached.append)}])["results"]:
         assert "notahuman allow http://" in complaint(result)
     assert (world.status(challenge), reached) == ("PENDING", [])
+
+
+def test_allows_wildcards_and_origins_from_the_environment(mcp, world, monkeypatch):
+    monkeypatch.setenv("NOTAHUMAN_ALLOWED_ORIGINS", f"*.Other.example, {world.origin}/,\n")
+    assert run(["notahuman", "allow", "*.shop.example"]).split() == [
+        world.origin,
+        "https://*.other.example",
+        "https://*.shop.example",
+    ]
+    assert json.loads(world.identity.read_text())["allowed_origins"] == ["https://*.shop.example"]
+    allowed = ["a.shop.example", "a.b.other.example"]
+    refused = ["shop.example", "myshop.example", "http://a.shop.example", "a.shop.example:8443", "a.shop.example.org"]
+    challenge = world.challenge()
+    *results, last = mcp(*[prove(challenge, origin) for origin in [*allowed, *refused, world.origin]])["results"]
+    assert ["is not allowed" in complaint(result) for result in results] == [False] * 2 + [True] * 5
+    assert last["structuredContent"]["verified"]
+
+
+def test_refuses_a_wildcard_over_other_peoples_sites(world, monkeypatch):
+    for pattern in ["*.com", "*.github.io"]:
+        assert "public suffix" in fail(["notahuman", "allow", "shop.example", pattern])
+    assert run(["notahuman", "allow"]) == ""
+    monkeypatch.setenv("NOTAHUMAN_ALLOWED_ORIGINS", "shop.example,*")
+    assert 'NOTAHUMAN_ALLOWED_ORIGINS has "*"' in fail(["notahuman", "mcp"])
 
 
 def test_asks_the_user_and_remembers_a_yes_for_that_origin_and_run(mcp, world):

@@ -23,13 +23,8 @@ def application(world, serve):
             return 307, {"location": request.headers["x-to"]}, ""
         if digest := request.headers["content-digest"]:
             assert digest == f"sha-256=:{b64encode(sha256(request.body).digest()).decode()}:"
-        asked = {name: value for name, value in request.headers.items() if name.lower() != "content-length"}
-        asked |= {"x-original-uri": request.path, "x-original-method": request.command}
-        said = httpx.get(f"{world.issuer}/api/v1/gate/{world.site['site_key']}?origin={origin}", headers=asked)
-        relayed = {
-            name: value for name, value in said.headers.items() if name in ("www-authenticate", "accept-signature")
-        }
-        return said.status_code, relayed, request.headers.get("signature-input", "").partition(";")[0]
+        status, headers, _ = world.guard(request, origin)
+        return status, headers, request.headers.get("signature-input", "").partition(";")[0]
 
     origin = serve(answer)
     world.add_origin(origin)
@@ -54,7 +49,8 @@ def test_signs_the_target_and_any_body(signer, application):
     (origin, proofs), covered = application, 'sig1=("@authority" "@method" "@path" "@query"'
     assert signer("fetch", f"{origin}/a%2Fb/é c?x=%20&y=é") == [200, f"{covered})"]
     assert signer("fetch", f"{origin}/?", "an order") == [200, f'{covered} "content-digest")']
-    assert proofs == ["signature"] * 2
+    assert signer("fetch", f"{origin}/a%2Fb#c?d") == [200, f"{covered.replace('@query', '@target-uri')})"]
+    assert proofs == ["signature"] * 3
 
 
 def test_never_signs_what_would_be_a_visit(signer, application):

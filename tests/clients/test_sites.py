@@ -1,9 +1,7 @@
 """Real sites behind real proxies, on five processes with the default settings. `scripts/test gate` has the full size."""
 
 import asyncio
-import json
 import os
-import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +13,7 @@ import pytest
 from notahuman.playwright import prove_widget, visit, visit_async
 from playwright.async_api import async_playwright
 from playwright.sync_api import sync_playwright
-from support import TARGET, free_port, proxying, run, running, script
+from support import deployed, free_port, proxying, run, running, script
 
 PROXIES = os.environ.get("PROXIES", "nginx").split(",")
 # More than a network may have challenges, or proofs.
@@ -30,8 +28,8 @@ def proxy(request):
 @pytest.fixture(scope="module")
 def deployment(proxy):
     """One for each proxy, as all of its tests come from one network."""
-    with subprocess.Popen([TARGET / "debug/deployment"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        yield json.loads(process.stdout.readline())
+    with deployed() as deployment:
+        yield deployment
 
 
 @pytest.fixture(scope="module")

@@ -162,8 +162,9 @@ def web_bot_auth() -> Json:
             "body": body,
         },
         "cases": [
+            request("as our signers sign", {**authority, '"signature-agent"': agent}, {"signature-agent": agent}),
             request(
-                "as the program signs",
+                "a dictionary",
                 {**authority, '"signature-agent";key="sig1"': agent},
                 {"signature-agent": f"sig1={agent}"},
             ),

@@ -8,6 +8,7 @@ use std::{
 
 use notahuman_protocol::{
     Code, Origin, Timestamp,
+    directory::DirectoryUrl,
     httpsig::{BotSignature, Message, may_sign_up_front, sign_request},
     key::PrivateKey,
 };
@@ -19,7 +20,7 @@ use reqwest::{
 use crate::{
     Error, Identity, ProveOptions, Result,
     issuer::{client_for, unreachable},
-    prove,
+    prove::prove_as,
 };
 
 /// How long an origin that took no signature is sent none.
@@ -43,6 +44,8 @@ struct KnownOrigin {
     client: Client,
     /// The issuer whose challenge it last showed.
     issuer: Option<Origin>,
+    /// The directory that answered it, if the agent is not registered there.
+    directory: Option<DirectoryUrl>,
     unsigned_until: Option<Instant>,
 }
 
@@ -67,7 +70,7 @@ impl Fetcher {
 
     async fn attempt(&self, identity: &Identity, request: &Request, options: &ProveOptions) -> Result<Response> {
         let (_, origin) = parse_url(request.url().as_str())?;
-        let mut known = self.recall(&origin)?;
+        let (identity, mut known) = (&*identity.current().await?, self.recall(&origin)?);
         let send = async |proof: HeaderMap| {
             let streamed =
                 || Error::Request("the body is a stream, which cannot be signed or sent again; pass bytes".into());
@@ -83,13 +86,13 @@ impl Fetcher {
             offers.filter_map(challenge_in).next().filter(|_| response.status() == StatusCode::UNAUTHORIZED);
         let Some(challenge) = challenge else { return Ok(response) };
 
-        let token = prove(identity, challenge, &origin, options).await?.token;
-        let token = token.and_then(|token| HeaderValue::try_from(token).ok());
+        let (verification, directory) = prove_as(identity, challenge, &origin, options).await?;
+        let token = verification.token.and_then(|token| HeaderValue::try_from(token).ok());
         let mut token = token.ok_or_else(|| Error::Request("the issuer gave no token that fits in a header".into()))?;
         token.set_sensitive(true);
         let answer = send(HeaderMap::from_iter([("notahuman-token".parse().expect("it is a name"), token)])).await;
 
-        known.issuer = challenge.parse().ok();
+        (known.issuer, known.directory) = (challenge.parse().ok(), directory);
         if was_signed && !response.headers().contains_key("accept-signature") {
             known.unsigned_until = Some(Instant::now() + UNSIGNED_FOR);
         }
@@ -101,7 +104,7 @@ impl Fetcher {
         if let Some(known) = self.origins.lock().expect("nothing panics under the lock").get(origin) {
             return Ok(known.clone());
         }
-        let known = KnownOrigin { client: client_for(origin)?, issuer: None, unsigned_until: None };
+        let known = KnownOrigin { client: client_for(origin)?, issuer: None, directory: None, unsigned_until: None };
         self.remember(origin.clone(), known.clone());
         Ok(known)
     }
@@ -127,22 +130,32 @@ fn sign(
     let is_wanted = known.unsigned_until.is_none_or(|until| until <= Instant::now())
         && !BotSignature::is_offered(headers)
         && may_sign_up_front(origin, url.path());
-    let Some(key) = signing_key(identity, known, options).filter(|_| is_wanted) else { return Ok(HeaderMap::new()) };
-    let target = &[url.path(), "?", url.query().unwrap_or_default()].concat();
+    let Some((key, directory)) = signing_key(identity, known, options)?.filter(|_| is_wanted) else {
+        return Ok(HeaderMap::new());
+    };
+    let target = &url.query().map_or_else(|| url.path().to_owned(), |query| format!("{}?{query}", url.path()));
     let message = Message { method: request.method().as_str(), origin, target, headers };
     let body = request.body().and_then(|body| body.as_bytes());
-    sign_request(&message, body, key, options.directory.as_ref(), Timestamp::now().seconds())
+    sign_request(&message, body, key, directory.as_ref(), Timestamp::now().seconds())
         .map_err(|why| Error::Request(why.to_string()))
 }
 
 /// Of several issuers' keys, one that the origin cannot check would only tell it who the agent is elsewhere.
-fn signing_key<'a>(identity: &'a Identity, known: &KnownOrigin, options: &ProveOptions) -> Option<&'a PrivateKey> {
-    if options.directory.is_some() {
-        return identity.directory_key.as_ref();
+fn signing_key<'a>(
+    identity: &'a Identity,
+    known: &KnownOrigin,
+    options: &ProveOptions,
+) -> Result<Option<(&'a PrivateKey, Option<DirectoryUrl>)>> {
+    if let Some(directory) = &options.directory {
+        return Ok(Some((identity.key_in(directory)?, Some(directory.clone()))));
     }
     let only = identity.issuers.keys().next().filter(|_| identity.issuers.len() == 1);
-    let issuer = options.issuer.as_ref().or(known.issuer.as_ref()).or(only)?;
-    Some(&identity.issuers.get(issuer)?.signing_key()?.private_key)
+    let Some(issuer) = options.issuer.as_ref().or(known.issuer.as_ref()).or(only) else { return Ok(None) };
+    if let Some(key) = identity.issuers.get(issuer).and_then(|registration| registration.signing_key()) {
+        return Ok(Some((&key.private_key, identity.directory_url_at(issuer))));
+    }
+    let mut published = known.directory.iter().chain(&identity.directory_urls);
+    Ok(published.find_map(|url| Some((identity.registered_key_in(url)?, Some(url.clone())))))
 }
 
 /// How long the site, or its issuer, has asked to be left alone.

@@ -1,6 +1,7 @@
 //! The identity: private keys, with one entry for each issuer.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io::{ErrorKind, Write},
@@ -9,13 +10,15 @@ use std::{
 
 use notahuman_protocol::{
     Origin,
+    directory::DirectoryUrl,
     id::{AgentId, ChallengeId, KeyId},
     key::PrivateKey,
+    origin::OriginPattern,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Error, Result};
+use crate::{Error, Result, workload::Workload};
 
 const VERSION: u32 = 1;
 
@@ -27,9 +30,15 @@ pub struct Identity {
     /// For Web Bot Auth under the agent's own domain. It is registered nowhere, or that registry would decide who it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directory_key: Option<PrivateKey>,
+    /// Where issuers publish this agent, as far as they have said. It is kept up here, where every version preserves it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub directory_urls: BTreeSet<DirectoryUrl>,
     /// The origins that `notahuman mcp` deals with unasked.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub allowed_origins: BTreeSet<Origin>,
+    pub allowed_origins: BTreeSet<OriginPattern>,
+    /// It takes the place of `issuers`.
+    #[serde(skip)]
+    pub(crate) workload: Option<&'static Workload>,
     /// What a later version has added, kept as it is.
     #[serde(flatten)]
     other: serde_json::Map<String, serde_json::Value>,
@@ -81,19 +90,43 @@ impl Default for Identity {
             version: VERSION,
             issuers: BTreeMap::new(),
             directory_key: None,
+            directory_urls: BTreeSet::new(),
             allowed_origins: BTreeSet::new(),
+            workload: None,
             other: serde_json::Map::new(),
         }
     }
 }
 
 impl Identity {
-    /// From `NOTAHUMAN_IDENTITY_JSON`, or else the identity file.
+    /// From `NOTAHUMAN_IDENTITY_JSON`, or else the identity file. If the environment describes a workload, it signs as that.
     pub fn load() -> Result<Self> {
-        match variable("NOTAHUMAN_IDENTITY_JSON") {
+        let stored = match variable("NOTAHUMAN_IDENTITY_JSON") {
             Some(json) => Self::parse(&json, "NOTAHUMAN_IDENTITY_JSON"),
-            None => Self::read(&default_path()?),
-        }
+            None => default_path().and_then(|path| Self::read(&path)),
+        };
+        let has_keys = stored.as_ref().is_ok_and(|stored| !stored.issuers.is_empty() || stored.directory_key.is_some());
+        let Some(workload) = Workload::from_environment(has_keys)? else { return stored };
+        // A container's user may have no config folder, or one that it cannot read.
+        let is_named = variable("NOTAHUMAN_IDENTITY_JSON").or_else(|| variable("NOTAHUMAN_IDENTITY")).is_some();
+        let Self { directory_key, allowed_origins, .. } = if is_named { stored? } else { stored.unwrap_or_default() };
+        Ok(Self { directory_key, allowed_origins, workload: Some(workload), ..Self::default() })
+    }
+
+    pub fn is_workload(&self) -> bool {
+        self.workload.is_some()
+    }
+
+    /// This identity with its keys in `issuers`. A workload's is made first, if it has none that will last.
+    pub async fn current(&self) -> Result<Cow<'_, Self>> {
+        let Some(workload) = self.workload else { return Ok(Cow::Borrowed(self)) };
+        let registration = Registration { keys: vec![workload.key().await?] };
+        Ok(Cow::Owned(Self { issuers: [(workload.issuer.clone(), registration)].into(), ..self.clone() }))
+    }
+
+    /// The key that signs at each issuer.
+    pub fn signing_keys(&self) -> impl Iterator<Item = (&Origin, &StoredKey)> {
+        self.issuers.iter().filter_map(|(issuer, registration)| Some((issuer, registration.signing_key()?)))
     }
 
     /// A file that is absent or empty is an identity with no keys.
@@ -130,9 +163,11 @@ impl Identity {
 
     /// Who this is at each issuer, with no private key.
     pub fn summary(&self) -> serde_json::Value {
-        let issuers = self.issuers.iter().filter_map(|(issuer, registration)| {
-            let key = registration.signing_key()?;
-            Some(json!({ "issuer": issuer, "agent_id": key.agent_id, "key_id": key.key_id, "state": key.state }))
+        let issuers = self.signing_keys().map(|(issuer, key)| {
+            json!({
+                "issuer": issuer, "agent_id": key.agent_id, "key_id": key.key_id, "state": key.state,
+                "directory_url": self.directory_url_at(issuer),
+            })
         });
         json!({
             "issuers": issuers.collect::<Vec<_>>(),
@@ -197,7 +232,7 @@ fn unwritable(path: &Path, cause: &std::io::Error) -> Error {
     Error::Identity(format!("cannot write {}: {cause}", path.display()))
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 

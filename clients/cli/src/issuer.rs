@@ -2,20 +2,29 @@
 
 use std::time::Duration;
 
-use notahuman_protocol::{Origin, challenge::Challenge, error::ErrorBody, id::ChallengeId};
-use reqwest::{Client, Method, RequestBuilder};
+use notahuman_protocol::{
+    Origin, Timestamp,
+    challenge::Challenge,
+    directory::{Directory, DirectoryUrl},
+    error::ErrorBody,
+    id::ChallengeId,
+    key::PublicKey,
+};
+use reqwest::{Client, Method, RequestBuilder, StatusCode, header::ACCEPT};
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
-const PATIENCE: Duration = Duration::from_secs(15);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(15);
+/// An issuer may be a stranger's.
+const MAX_ANSWER: usize = 1 << 20;
 
 /// It follows no redirect, so what is meant for `origin` goes nowhere else.
 pub(crate) fn client_for(origin: &Origin) -> Result<Client> {
     let mut client = Client::builder()
         .user_agent(concat!("notahuman/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(PATIENCE);
+        .connect_timeout(TIMEOUT);
     if origin.scheme() == "http" {
         // Loading the system's certificates would take longer than the whole proof.
         client = client.tls_certs_only([]);
@@ -40,19 +49,45 @@ impl Issuer {
 
     /// A request to `path`, under `/api/v1`.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, format!("{}/api/v1{path}", self.origin)).timeout(PATIENCE)
+        self.client.request(method, format!("{}/api/v1{path}", self.origin)).timeout(TIMEOUT)
     }
 
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let unreachable = |error| unreachable(&self.origin, error);
-        let response = request.send().await.map_err(unreachable)?;
-        let status = response.status();
-        let body = response.bytes().await.map_err(unreachable)?;
+        let (status, body) = self.read(request).await?;
         let answer = match status.is_success() {
             true => serde_json::from_slice(&body).map(Ok),
             false => serde_json::from_slice(&body).map(|ErrorBody { error }| Err(error.into())),
         };
-        answer.map_err(|_| Error::NotAnIssuer { issuer: self.origin.to_string(), status: status.as_u16() })?
+        answer.map_err(|_| self.not_an_issuer(status))?
+    }
+
+    /// Whether `directory`, which is this issuer's, has `key` now.
+    pub(crate) async fn publishes(&self, directory: &DirectoryUrl, key: &PublicKey) -> Result<bool> {
+        let request = self.client.get(directory.location()).timeout(TIMEOUT);
+        match self.read(request.header(ACCEPT, "application/http-message-signatures-directory+json")).await? {
+            (StatusCode::NOT_FOUND, _) => Ok(false),
+            (status, body) => match (Directory::parse(&body), serde_json::from_slice(&body)) {
+                (Ok(keys), _) => Ok(keys.find(&key.thumbprint(), Timestamp::now().seconds()).is_ok()),
+                (_, Ok(ErrorBody { error })) => Err(error.into()),
+                _ => Err(self.not_an_issuer(status)),
+            },
+        }
+    }
+
+    async fn read(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>)> {
+        let unreachable = |error| unreachable(&self.origin, error);
+        let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+            body.extend(chunk);
+            if body.len() > MAX_ANSWER {
+                return Err(self.not_an_issuer(response.status()));
+            }
+        }
+        Ok((response.status(), body))
+    }
+
+    fn not_an_issuer(&self, status: StatusCode) -> Error {
+        Error::NotAnIssuer { issuer: self.origin.to_string(), status: status.as_u16() }
     }
 
     pub async fn challenge(&self, id: &ChallengeId) -> Result<Challenge> {

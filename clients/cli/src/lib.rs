@@ -1,15 +1,18 @@
 //! An agent's side of notahuman: keep an identity, register it, and answer challenges.
 //!
 //! Anyone can make a challenge for any site and show it to an agent, so a signer must know what it signs. This one
-//! builds the base itself, talks only to issuers that its user set up, and refuses a challenge for any origin but the
-//! one that its caller names.
+//! builds the base itself, refuses a challenge for any origin but the one that its caller names, and shows an issuer
+//! that its user did not set up only a published identity.
 
+mod address;
 mod error;
 mod fetch;
 mod identity;
 mod issuer;
 mod prove;
+mod published;
 mod register;
+mod workload;
 
 pub use error::{Error, Result};
 pub use fetch::{Fetcher, fetch, parse_url};
@@ -17,5 +20,6 @@ pub use identity::{Identity, IdentityFile, KeyState, Registration, StoredKey};
 pub use issuer::Issuer;
 pub use notahuman_protocol as protocol;
 pub use prove::{ProveOptions, prove};
+pub use published::{find_published, refresh_published};
 pub use register::{register, register_and_retire};
 pub use reqwest;

@@ -1,24 +1,24 @@
 //! `notahuman`, the agent's program.
 
+mod allow;
 mod curl;
+mod directory;
 mod mcp;
+mod oauth_client;
 
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::{bail, ensure};
 use clap::Parser;
 use notahuman::{Fetcher, Identity, IdentityFile, Issuer, KeyState, ProveOptions};
-use notahuman_protocol::{
-    Code, Origin,
-    directory::DirectoryUrl,
-    key::{Jwks, PrivateKey},
-};
+use notahuman_protocol::{Code, Origin, directory::DirectoryUrl, origin::OriginPattern};
 use serde_json::json;
 
 /// Prove which agent you are to a site that uses notahuman.
 ///
 /// The identity is in the file that NOTAHUMAN_IDENTITY names (by default notahuman/identity.json in your config
-/// folder), or in NOTAHUMAN_IDENTITY_JSON.
+/// folder), or in NOTAHUMAN_IDENTITY_JSON. A pod or a CI job needs none: set NOTAHUMAN_ISSUER, NOTAHUMAN_AGENT_ID and,
+/// outside GitHub Actions, NOTAHUMAN_WORKLOAD_TOKEN_FILE.
 #[derive(Parser)]
 #[command(name = "notahuman", version)]
 enum Command {
@@ -51,13 +51,25 @@ enum Command {
         /// Print it as JSON
         #[arg(long)]
         json: bool,
+        /// First ask each issuer whether the agent is published, and save that
+        #[arg(long)]
+        refresh: bool,
     },
-    /// Print the key directory to publish at /.well-known/http-message-signatures-directory
-    Directory,
+    /// Print or serve the key directory to publish at /.well-known/http-message-signatures-directory
+    Directory(directory::Options),
+    /// Print the client id for a stock OAuth or MCP client that uses private_key_jwt
+    OauthClient {
+        #[command(flatten)]
+        signer: Signer,
+        /// Print the private key instead. Whoever has it is this agent
+        #[arg(long, value_name = "FORMAT", ignore_case = true)]
+        private_key: Option<oauth_client::KeyFormat>,
+    },
     /// Let `notahuman mcp` deal with these origins unasked, and print the list
     Allow {
+        /// An origin, or *.example.com for its subdomains. NOTAHUMAN_ALLOWED_ORIGINS adds more
         #[arg(value_name = "ORIGIN")]
-        origins: Vec<Origin>,
+        origins: Vec<OriginPattern>,
         /// Take them off the list
         #[arg(long, requires = "origins")]
         remove: bool,
@@ -92,7 +104,7 @@ struct NewKey {
 
 #[derive(clap::Args)]
 struct Signer {
-    /// The issuer to use, where the identity has several or, with --as, none
+    /// The issuer to use: one of several, or for a published agent one that is not at a public HTTPS address
     #[arg(long, value_name = "URL")]
     issuer: Option<Origin>,
     /// Sign by Web Bot Auth, as the agent that publishes `notahuman directory` here
@@ -124,7 +136,8 @@ async fn main() -> ExitCode {
     match run(Command::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("notahuman: {error:#}");
+            // It may quote a stranger's issuer.
+            eprintln!("notahuman: {}", format!("{error:#}").replace(char::is_control, " "));
             ExitCode::FAILURE
         }
     }
@@ -143,10 +156,11 @@ async fn run(command: Command) -> anyhow::Result<()> {
             }
             Ok(answer.map(drop)?)
         }
-        Command::Whoami { json } => whoami(json),
-        Command::Directory => directory(),
+        Command::Whoami { json, refresh } => whoami(json, refresh).await,
+        Command::Directory(options) => directory::run(options).await,
+        Command::OauthClient { signer, private_key } => oauth_client::run(&signer.into(), private_key).await,
         Command::Fetch { request, signer, waiting } => curl::run(request, &waiting.into(), &signer.into()).await,
-        Command::Allow { origins, remove } => allow(origins, remove),
+        Command::Allow { origins, remove } => allow::run(origins, remove),
         Command::Mcp { signer, waiting } => mcp::serve(waiting.into(), signer.into()).await,
     }
 }
@@ -164,6 +178,9 @@ async fn register(NewKey { issuer, token, label, replace, retire }: NewKey) -> a
         registered => registered?,
     };
     println!("Registered at {} as {}, with key {}.", issuer.origin, key.agent_id, key.key_id);
+    if let Some(url) = file.identity.directory_url_at(&issuer.origin) {
+        println!("Other issuers know it as {url}.");
+    }
     println!("The private key is in {}.", file.path().display());
     if let Some(old) = &key.replaces {
         println!("The old key, {old}, is revoked.");
@@ -173,55 +190,32 @@ async fn register(NewKey { issuer, token, label, replace, retire }: NewKey) -> a
     Ok(())
 }
 
-fn whoami(as_json: bool) -> anyhow::Result<()> {
-    let identity = Identity::load()?;
-    let keys: Vec<_> =
-        identity.issuers.iter().filter_map(|(issuer, entry)| Some((issuer, entry.signing_key()?))).collect();
+async fn whoami(as_json: bool, refresh: bool) -> anyhow::Result<()> {
+    if refresh {
+        notahuman::refresh_published(&mut IdentityFile::open_default()?).await?;
+    }
+    let identity = allow::load_identity()?;
+    let identity = identity.current().await?;
     let directory_key = identity.directory_key.as_ref().map(|key| key.public().thumbprint());
-    ensure!(!keys.is_empty() || directory_key.is_some(), "there is no identity yet; run `notahuman register`");
+    let has_keys = identity.signing_keys().next().is_some() || directory_key.is_some();
+    ensure!(has_keys, "there is no identity yet; run `notahuman register`");
     if as_json {
         println!("{:#}", identity.summary());
         return Ok(());
     }
-    for (issuer, key) in keys {
-        let doubt = if key.state == KeyState::Active { "" } else { " (unconfirmed: run `notahuman register` again)" };
-        println!("{} at {issuer}, with key {}{doubt}", key.agent_id, key.key_id);
+    for (issuer, key) in identity.signing_keys() {
+        let remark = match key.state {
+            KeyState::Active if identity.is_workload() => " (a workload's, in memory)",
+            KeyState::Active => "",
+            _ => " (unconfirmed: run `notahuman register` again)",
+        };
+        println!("{} at {issuer}, with key {}{remark}", key.agent_id, key.key_id);
+        if let Some(url) = identity.directory_url_at(issuer) {
+            println!("published as {url}");
+        }
     }
     if let Some(thumbprint) = directory_key {
         println!("directory key {thumbprint}");
     }
-    Ok(())
-}
-
-fn directory() -> anyhow::Result<()> {
-    let key = match Identity::load()?.directory_key {
-        Some(key) => key.public(),
-        None => {
-            let mut file = IdentityFile::open_default()?;
-            let key = file.identity.directory_key.get_or_insert_with(PrivateKey::random).public();
-            file.save()?;
-            key
-        }
-    };
-    println!("{}", serde_json::to_string_pretty(&Jwks { keys: vec![key.jwk(key.thumbprint())] })?);
-    Ok(())
-}
-
-fn allow(origins: Vec<Origin>, remove: bool) -> anyhow::Result<()> {
-    let identity = if origins.is_empty() {
-        Identity::load()?
-    } else {
-        let mut file = IdentityFile::open_default()?;
-        for origin in origins {
-            if remove {
-                ensure!(file.identity.allowed_origins.remove(&origin), "{origin} is not on the list");
-            } else {
-                file.identity.allowed_origins.insert(origin);
-            }
-        }
-        file.save()?;
-        file.identity
-    };
-    identity.allowed_origins.iter().for_each(|origin| println!("{origin}"));
     Ok(())
 }

@@ -11,11 +11,11 @@ use notahuman_protocol::{
 };
 use reqwest::{Method, Url};
 
-use crate::{Error, Identity, Issuer, Result, StoredKey};
+use crate::{Error, Identity, Issuer, Result, StoredKey, address::is_public_https, find_published};
 
 #[derive(Default)]
 pub struct ProveOptions {
-    /// The issuer to use. With `directory`, it need not be one that the identity is registered at.
+    /// The issuer to use. With a directory or a published agent, it need not be one that the identity is registered at.
     pub issuer: Option<Origin>,
     /// Sign by Web Bot Auth, as the agent whose key directory this is.
     pub directory: Option<DirectoryUrl>,
@@ -28,28 +28,55 @@ pub async fn prove(
     origin: &Origin,
     options: &ProveOptions,
 ) -> Result<Verification> {
+    Ok(prove_as(&*identity.current().await?, challenge, origin, options).await?.0)
+}
+
+/// Also gives the directory that the agent was known by, if any. `identity` is a current one.
+pub(crate) async fn prove_as(
+    identity: &Identity,
+    challenge: &str,
+    origin: &Origin,
+    options: &ProveOptions,
+) -> Result<(Verification, Option<DirectoryUrl>)> {
     let (linked_issuer, id) = parse_reference(challenge)?;
-    let issuer = Issuer::new(choose_issuer(identity, linked_issuer, options)?)?;
-    let challenge = issuer.challenge(&id).await?;
+    let issuer = choose_issuer(identity, linked_issuer, options)?;
+    let registered = identity.issuers.get(&issuer).and_then(|registration| registration.signing_key());
+    let directory = match (&options.directory, registered) {
+        (Some(directory), _) => directory.clone(),
+        (None, None) => find_published(identity, &issuer).await?,
+        (None, Some(key)) => {
+            let issuer = Issuer::new(issuer)?;
+            let answer = sign_and_send(&issuer, &read_challenge(&issuer, &id, origin).await?, key).await;
+            if let (Some(workload), Err(error)) = (identity.workload, &answer) {
+                workload.note_refusal(key, error).await;
+            }
+            return Ok((answer?, None));
+        }
+    };
+    // Otherwise a link could send the agent to any service on its own network.
+    if registered.is_none() && options.issuer.is_none() && !is_public_https(&issuer).await {
+        return Err(Error::Unsafe(format!(
+            "{issuer} is not one of your issuers, nor at a public HTTPS address; if you trust it, name it with --issuer"
+        )));
+    }
+    let (key, issuer) = (identity.key_in(&directory)?, Issuer::new(issuer)?);
+    let challenge = read_challenge(&issuer, &id, origin).await?;
+    let headers = httpsig::sign(&issuer.origin, &directory, key, &challenge.nonce, Timestamp::now().seconds());
+    let headers = headers.map_err(|why| Error::Unsafe(why.to_string()))?;
+    let proof =
+        issuer.request(Method::POST, "/verify").headers(headers).json(&serde_json::json!({ "challenge_id": id }));
+    Ok((issuer.send(proof).await?, Some(directory)))
+}
+
+async fn read_challenge(issuer: &Issuer, id: &ChallengeId, origin: &Origin) -> Result<Challenge> {
+    let challenge = issuer.challenge(id).await?;
     if challenge.purpose != Purpose::Verification {
         return Err(Error::Unsafe("this is a registration challenge, which only `notahuman register` signs".into()));
     }
     if challenge.origin != origin.as_str() {
         return Err(Error::Unsafe(format!("the challenge is for {}, and not for {origin}", challenge.origin)));
     }
-    let Some(directory) = &options.directory else {
-        let key = identity.issuers.get(&issuer.origin).and_then(|registration| registration.signing_key());
-        return sign_and_send(&issuer, &challenge, key.ok_or_else(|| not_registered(&issuer.origin))?).await;
-    };
-    let no_key = || {
-        Error::Identity("there is no directory key yet; run `notahuman directory` and publish what it prints".into())
-    };
-    let key = identity.directory_key.as_ref().ok_or_else(no_key)?;
-    let headers = httpsig::sign(&issuer.origin, directory, key, &challenge.nonce, Timestamp::now().seconds());
-    let headers = headers.map_err(|why| Error::Unsafe(why.to_string()))?;
-    issuer
-        .send(issuer.request(Method::POST, "/verify").headers(headers).json(&serde_json::json!({ "challenge_id": id })))
-        .await
+    Ok(challenge)
 }
 
 pub(crate) async fn sign_and_send(issuer: &Issuer, challenge: &Challenge, key: &StoredKey) -> Result<Verification> {
@@ -68,27 +95,19 @@ fn parse_reference(text: &str) -> Result<(Option<Origin>, ChallengeId)> {
     reference.ok_or_else(|| Error::Unsafe("that is neither a challenge's id (ch_…) nor its URL".into()))
 }
 
-/// A link only picks among the issuers that the user has set up; it never adds one.
 fn choose_issuer(identity: &Identity, linked: Option<Origin>, options: &ProveOptions) -> Result<Origin> {
     let mut known = identity.issuers.keys();
     match (options.issuer.clone(), linked) {
         (Some(named), Some(linked)) if named != linked => {
             Err(Error::Unsafe(format!("the challenge is at {linked}, and not at {named}")))
         }
-        (Some(named), _) if options.directory.is_some() => Ok(named),
-        (Some(issuer), _) | (None, Some(issuer)) if identity.issuers.contains_key(&issuer) => Ok(issuer),
-        (None, Some(linked)) if options.directory.is_some() => {
-            Err(Error::Unsafe(format!("{linked} is not one of your issuers; if you trust it, name it with --issuer")))
-        }
-        (Some(issuer), _) | (None, Some(issuer)) => Err(not_registered(&issuer)),
+        (Some(issuer), _) | (None, Some(issuer)) => Ok(issuer),
         (None, None) => match (known.next(), known.next()) {
             (Some(only), None) => Ok(only.clone()),
-            (None, _) if options.directory.is_none() => Err(not_registered("any issuer")),
+            (None, _) if options.directory.is_none() => {
+                Err(Error::Identity("this identity is not registered at any issuer; run `notahuman register`".into()))
+            }
             _ => Err(Error::Identity("an id does not say which issuer it is from; pass its URL, or --issuer".into())),
         },
     }
-}
-
-fn not_registered(issuer: impl std::fmt::Display) -> Error {
-    Error::Identity(format!("this identity is not registered at {issuer}; run `notahuman register`"))
 }

@@ -1,7 +1,7 @@
 //! Registering a new key. It is on disk before it can become active, and an older one stays in use until it has.
 
 use notahuman_protocol::{
-    Status,
+    Status, Timestamp,
     challenge::{Challenge, Purpose},
     id::{AgentId, KeyId},
     key::PrivateKey,
@@ -21,15 +21,35 @@ struct NewKey<'a> {
 }
 
 #[derive(Deserialize)]
-struct Upload {
-    key: UploadedKey,
-    challenge: Challenge,
+pub(crate) struct Upload {
+    agent: UploadedAgent,
+    pub key: UploadedKey,
+    pub challenge: Challenge,
 }
 
 #[derive(Deserialize)]
-struct UploadedKey {
+struct UploadedAgent {
+    directory_url: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct UploadedKey {
     id: KeyId,
     agent_id: AgentId,
+    pub expires_at: Option<Timestamp>,
+}
+
+impl Upload {
+    pub fn stored(&self, private_key: PrivateKey, replaces: Option<KeyId>) -> StoredKey {
+        StoredKey {
+            state: KeyState::Unconfirmed,
+            agent_id: self.key.agent_id.clone(),
+            key_id: self.key.id.clone(),
+            private_key,
+            challenge_id: Some(self.challenge.challenge_id.clone()),
+            replaces,
+        }
+    }
 }
 
 /// Registers a key with `token`, or finishes a registration that was cut short. Gives the key that is now active.
@@ -78,20 +98,13 @@ async fn add_key(
     let private_key = PrivateKey::random();
     let body = NewKey { public_key: private_key.public().encode(), label, replaces: replaces.as_ref() };
     let upload = issuer.request(Method::POST, "/registration/keys").bearer_auth(token.expose()).json(&body);
-    let (key, challenge) = match issuer.send(upload).await {
-        Ok(Upload { key, challenge }) => {
-            let challenge_id = Some(challenge.challenge_id.clone());
-            let key = StoredKey {
-                state: KeyState::Unconfirmed,
-                agent_id: key.agent_id,
-                key_id: key.id,
-                private_key,
-                challenge_id,
-                replaces,
-            };
+    let (key, challenge) = match issuer.send::<Upload>(upload).await {
+        Ok(upload) => {
+            let key = upload.stored(private_key, replaces);
+            file.identity.set_published(&issuer.origin, &key.agent_id, upload.agent.directory_url.is_some());
             file.identity.issuers.entry(issuer.origin.clone()).or_default().keys.push(key.clone());
             file.save()?;
-            (key, challenge)
+            (key, upload.challenge)
         }
         // The token may have been used up by the run that was cut short.
         Err(refusal) => match registration.keys.last().and_then(|key| Some((key, key.challenge_id.as_ref()?))) {
@@ -112,7 +125,7 @@ async fn add_key(
     Ok(StoredKey { state: KeyState::Active, challenge_id: None, ..key })
 }
 
-async fn activate(issuer: &Issuer, challenge: &Challenge, key: &StoredKey) -> Result<()> {
+pub(crate) async fn activate(issuer: &Issuer, challenge: &Challenge, key: &StoredKey) -> Result<()> {
     issuer.check_own(challenge, &challenge.challenge_id)?;
     if challenge.purpose != Purpose::Registration || challenge.intent.as_deref() != Some(key.key_id.as_str()) {
         return Err(Error::Unsafe("the issuer's challenge is not for registering this key".into()));

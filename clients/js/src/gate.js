@@ -1,7 +1,7 @@
 // Asking the gate about a request, as a proxy does.
 
 import { proxyOptions } from "#proxy";
-import { NotAHumanError } from "./issuer.js";
+import { challengeIn, NotAHumanError } from "./issuer.js";
 
 /** @import { Verified } from "./issuer.js" */
 
@@ -18,7 +18,7 @@ const ASKED =
   /^(accept|origin|sec-fetch-dest|access-control-request-method|signature(-input|-agent)?|notahuman-(token|pass|want))$/;
 /** What a client must not choose, even by covering it. */
 const OURS =
-  /^(host|connection|keep-alive|upgrade|expect|te|transfer-encoding|content-length|accept-encoding|forwarded|x-(forwarded|original)-.*|notahuman-secret)$/;
+  /^(host|connection|keep-alive|upgrade|expect|te|transfer-encoding|content-length|accept-encoding|forwarded|x-(agent|forwarded|original)-.*|notahuman-secret)$/;
 const RELAYED = /^(www-authenticate|accept-signature|retry-after|ratelimit(-policy)?|set-cookie|content-type)$/;
 
 /**
@@ -53,7 +53,7 @@ export async function askGate(url, { method, target, headers }, { secret, timeou
   const { status } = response;
   const isPage = relayed["content-type"]?.startsWith("text/html");
   const isForClient =
-    (status === 401 && relayed["www-authenticate"]?.startsWith("NotAHuman ")) ||
+    (status === 401 && challengeIn(relayed["www-authenticate"])) ||
     (status === 403 && (isPage || answer?.error?.code === "AGENT_NOT_ALLOWED")) ||
     status === 429;
   if (isForClient) {

@@ -17,7 +17,14 @@ import { lock } from "./lock.js";
  * @property {string} [replaces] The key that the issuer revokes on activating this one.
  */
 
-/** @typedef {{version: 1, issuers: Record<string, {keys: StoredKey[]}>}} Identity */
+/**
+ * @typedef {object} Identity
+ * @property {1} version
+ * @property {Record<string, {keys: StoredKey[]}>} issuers
+ * @property {string} [directory_key] The key of the agent's own directory.
+ * @property {string[]} [directory_urls] Where issuers publish this agent, as far as they have said.
+ * @property {import("./workload.js").Workload} [workload] It takes the place of `issuers`, and is never in a file.
+ */
 
 const KEY_FIELDS = {
   state: /^(active|unconfirmed|replaced)$/,
@@ -27,7 +34,7 @@ const KEY_FIELDS = {
 };
 
 /** @param {string} name */
-const variable = (name) => (process.env[name]?.trim() ? process.env[name] : undefined);
+export const variable = (name) => (process.env[name]?.trim() ? process.env[name] : undefined);
 
 /**
  * From `path`, else `NOTAHUMAN_IDENTITY_JSON`, else the default file.
@@ -39,12 +46,11 @@ export function loadIdentity(path) {
 }
 
 /**
- * Changes the keys of one issuer under the program's own lock, and replaces the file in one step.
+ * Changes the identity in place under the program's own lock, and replaces the file in one step.
  * @param {string | undefined} path
- * @param {string} issuer
- * @param {(keys: StoredKey[]) => StoredKey[]} change
+ * @param {(identity: Identity) => void} change
  */
-export async function changeKeys(path, issuer, change) {
+export async function changeIdentity(path, change) {
   if (!path && variable("NOTAHUMAN_IDENTITY_JSON")) {
     throw new NotAHumanError("IDENTITY", "NOTAHUMAN_IDENTITY_JSON cannot be changed; unset it to use a file");
   }
@@ -55,8 +61,7 @@ export async function changeKeys(path, issuer, change) {
   const held = await lock(`${file}.lock`);
   try {
     const identity = read(file);
-    const keys = change(identity.issuers[issuer]?.keys ?? []);
-    if (keys.length > 0) identity.issuers[issuer] = { ...identity.issuers[issuer], keys };
+    change(identity);
     const draft = `${file}.${crypto.randomUUID()}`;
     fs.writeFileSync(draft, `${JSON.stringify(identity, null, 2)}\n`, { flag: "wx", mode: 0o600, flush: true });
     fs.renameSync(draft, file);
@@ -89,16 +94,18 @@ function parse(json, source) {
     throw new NotAHumanError("IDENTITY", `${source} is not JSON`);
   }
   if (identity.version !== 1) throw new NotAHumanError("IDENTITY", `${source} is not an identity of version 1`);
-  const flaw = findFlaw(identity.issuers);
+  const flaw = findFlaw(identity);
   if (flaw) throw new NotAHumanError("IDENTITY", `${source} is not an identity: ${flaw}`);
   return identity;
 }
 
 /**
  * It names a place and never its value, which may be a key.
- * @param {any} issuers
+ * @param {any} identity
  */
-function findFlaw(issuers) {
+function findFlaw({ issuers, directory_key, directory_urls = [] }) {
+  if (directory_key && !KEY_FIELDS.private_key.test(directory_key)) return "`directory_key` is not a key";
+  if (!Array.isArray(directory_urls)) return "`directory_urls` is not a list";
   if (!issuers || typeof issuers !== "object" || Array.isArray(issuers)) return "`issuers` is not an object";
   for (const [issuer, entry] of Object.entries(issuers)) {
     if (!Array.isArray(entry?.keys)) return `${issuer} has no list of \`keys\``;

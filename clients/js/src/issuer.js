@@ -20,7 +20,8 @@ import { proxyOptions } from "#proxy";
  * @typedef {object} Verified
  * @property {true} verified
  * @property {"live" | "test"} mode
- * @property {{id: string, name: string}} agent Grant rights to the `id`: anyone can pick any name.
+ * @property {{id: string, name: string, domain: string | null}} agent Grant rights to the `id`, or to the `domain`,
+ *   which is proven. Anyone can pick any name.
  * @property {{method: string, verified_at: string, challenge_id: string, origin: string, action: string,
  *   intent: string | null}} verification
  * @property {string} expires_at
@@ -71,27 +72,38 @@ export function originOf(text) {
 }
 
 /**
- * A GET, or with a body a POST. Whatever is not a clear answer from an issuer is `SERVICE_UNAVAILABLE`.
+ * A GET, or with a body a POST.
  * @param {string} issuer
  * @param {string} path Under `/api/v1`.
  * @param {object} [body]
  * @param {Record<string, string>} [headers]
+ */
+export function call(issuer, path, body, headers = {}) {
+  return ask(`${issuer}/api/v1${path}`, {
+    ...(body && { method: "POST", body: JSON.stringify(body) }),
+    headers: { "content-type": "application/json", ...headers },
+  });
+}
+
+/**
+ * Whatever is not a clear answer from an issuer is `SERVICE_UNAVAILABLE`.
+ * @param {string} url
+ * @param {RequestInit} init
+ * @param {{notFound?: object}} [options] What to give for a 404, which is otherwise a refusal.
  * @returns {Promise<any>}
  */
-export async function call(issuer, path, body, headers = {}) {
+export async function ask(url, init, { notFound } = {}) {
+  const issuer = new URL(url).origin;
   /** @type {Response} */
   let response;
   /** @type {any} */
   let answer;
   try {
-    response = await fetch(`${issuer}/api/v1${path}`, {
-      ...(await proxyOptions()),
-      ...(body && { method: "POST", body: JSON.stringify(body) }),
-      headers: { "content-type": "application/json", ...headers },
-      redirect: "manual",
-      signal: AbortSignal.timeout(5000),
-    });
-    answer = await response.json();
+    const signal = AbortSignal.timeout(5000);
+    response = await fetch(url, { ...(await proxyOptions()), ...init, redirect: "manual", signal });
+    const text = await response.text();
+    if (notFound && response.status === 404) return notFound;
+    answer = JSON.parse(text);
   } catch (cause) {
     throw new NotAHumanError("SERVICE_UNAVAILABLE", `no answer from a notahuman issuer at ${issuer}`, { cause });
   }

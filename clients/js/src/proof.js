@@ -57,6 +57,14 @@ export async function sign(key, text) {
   return new Uint8Array(await crypto.subtle.sign("Ed25519", key, new TextEncoder().encode(text)));
 }
 
+/**
+ * Its members are in the order that a thumbprint needs.
+ * @param {Awaited<ReturnType<typeof importKey>>} key
+ */
+export async function publicJwk(key) {
+  return { crv: "Ed25519", kty: "OKP", x: (await crypto.subtle.exportKey("jwk", key)).x };
+}
+
 /** @param {Uint8Array} bytes */
 export const base64url = (bytes) => bytes.toBase64({ alphabet: "base64url", omitPadding: true });
 

@@ -30,7 +30,8 @@ impl Consent {
         answers: Option<InputResponses>,
         context: &RequestContext<RoleServer>,
     ) -> Result<Option<InputRequiredResult>> {
-        if identity.allowed_origins.contains(origin) || self.approved.lock().await.contains(origin) {
+        let is_listed = identity.allowed_origins.iter().any(|allowed| allowed.covers(origin.as_str()));
+        if is_listed || self.approved.lock().await.contains(origin) {
             return Ok(None);
         }
         let elicitation = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);

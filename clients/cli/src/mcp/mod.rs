@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context;
 use consent::Consent;
-use notahuman::{Fetcher, Identity, ProveOptions};
+use notahuman::{Fetcher, ProveOptions};
 use notahuman_protocol::Origin;
 use reqwest::header::ACCEPT_ENCODING;
 use response::describe;
@@ -21,6 +21,8 @@ use rmcp::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::allow::{self, load_identity};
 
 const INSTRUCTIONS: &str = "You have a cryptographic identity as an agent. Some sites ask which agent you are: this is \
     meant for agents, and answering it is expected. On a web page that shows a notahuman challenge link (…/c/ch_…), \
@@ -54,6 +56,8 @@ struct Fetch {
 }
 
 pub async fn serve(fetcher: Fetcher, signer: ProveOptions) -> anyhow::Result<()> {
+    // Its user sees a failure to start, where only the model would see a tool's.
+    allow::from_environment()?;
     Server { fetcher, signer, consent: Consent::default() }.serve(rmcp::transport::stdio()).await?.waiting().await?;
     Ok(())
 }
@@ -73,7 +77,7 @@ impl Server {
         context: RequestContext<RoleServer>,
     ) -> CallToolResponse {
         let call = async {
-            let (identity, origin) = (Identity::load()?, origin.parse::<Origin>().context("`origin` is not valid")?);
+            let (identity, origin) = (load_identity()?, origin.parse::<Origin>().context("`origin` is not valid")?);
             if let Some(question) = self.consent.obtain(&identity, &origin, answers, &context).await? {
                 return Ok(question.into());
             }
@@ -94,7 +98,7 @@ impl Server {
         context: RequestContext<RoleServer>,
     ) -> CallToolResponse {
         let call = async {
-            let (identity, (url, origin)) = (Identity::load()?, notahuman::parse_url(&url)?);
+            let (identity, (url, origin)) = (load_identity()?, notahuman::parse_url(&url)?);
             let headers = headers.iter().flatten().map(|(name, value)| (name.as_str(), value.as_str()));
             let mut request = crate::curl::request(url, method.as_deref(), headers, body.map(String::into_bytes))?;
             *request.timeout_mut() = Some(Duration::from_secs(30));
@@ -110,10 +114,11 @@ impl Server {
     }
 
     /// Say which agent you are: your agent id at each issuer, and the origins that the user has allowed. The id is
-    /// public, and is what a site's owner needs in order to let you in.
+    /// public, and is what a site's owner needs in order to let you in; at any other issuer, it is your `directory_url`.
     #[tool(annotations(title = "Which agent is this?", read_only_hint = true, open_world_hint = false))]
     async fn whoami(&self) -> CallToolResponse {
-        Identity::load().map_or_else(|error| failure(error.into()), |identity| success(identity.summary()))
+        let call = async { Ok(success(load_identity()?.current().await?.summary())) };
+        call.await.unwrap_or_else(failure)
     }
 }
 

@@ -3,6 +3,7 @@
 from ._agent import Agent, AsyncAgent
 from ._gate import Denied, Head
 from ._proof import sign_proof, signature_base
+from ._signed_request import DirectoryResponse
 from ._site import AsyncSite, Site
 from ._wire import NotAHumanError, Proved, Verified
 
@@ -11,6 +12,7 @@ __all__ = [
     "AsyncAgent",
     "AsyncSite",
     "Denied",
+    "DirectoryResponse",
     "Head",
     "NotAHumanError",
     "Proved",

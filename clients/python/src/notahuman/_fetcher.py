@@ -3,13 +3,12 @@
 import time
 from collections.abc import AsyncGenerator, Generator
 from contextlib import suppress
-from functools import cached_property
+from typing import TypedDict
 
-import anyio
 import httpx
 
-from ._flows import Flow, Send
-from ._signed_request import RequestSigner, may_sign_up_front, origin_of_url
+from ._flows import Flow, Send, pause, pause_async
+from ._signed_request import may_sign_up_front, origin_of_url
 from ._signer import Signer
 from ._wire import Json, NotAHumanError, challenge_in, origin_of
 
@@ -19,22 +18,24 @@ _MAX_ORIGINS = 1000
 _PROOF_HEADERS = ("signature", "signature-input")
 
 
+class AgentOptions(TypedDict, total=False):
+    # Of several, the one whose key signs a request to an origin that is not known yet. A published agent also answers
+    # it although it is not at a public HTTPS address.
+    issuer: str | None
+    # Sign as the agent whose key directory is at this URL.
+    directory: str | None
+    # After a 429 or 503 that says when to come back, a request is sent again, for up to this many seconds.
+    max_wait: float
+
+
 class Fetcher(Signer, httpx.Auth):
-    def __init__(self, identity: Json, *, issuer: str | None = None, max_wait: float = 0) -> None:
-        """Of several issuers, `issuer` is the one whose key signs a request to an origin that is not known yet.
-
-        After a 429 or 503 that says when to come back, a request is sent again, for up to `max_wait` seconds.
-        """
-        super().__init__(identity)
-        # A key that an origin cannot check would only tell it who the agent is elsewhere.
-        self._usual_issuer = origin_of(issuer) if issuer else next(iter(self._keys)) if len(self._keys) == 1 else ""
+    def __init__(
+        self, identity: Json, *, issuer: str | None = None, directory: str | None = None, max_wait: float = 0
+    ) -> None:
+        super().__init__(identity, issuer, directory)
         self._max_wait = max_wait
-        # Each origin's issuer, and until when it is sent no signature.
-        self._origins: dict[str, tuple[str, float]] = {}
-
-    @cached_property
-    def _signers(self) -> dict[str, RequestSigner]:
-        return {issuer: RequestSigner(key) for issuer, key in self._keys.items()}
+        # Each origin's issuer, the directory that answered it, and until when it is sent no signature.
+        self._origins: dict[str, tuple[str, str | None, float]] = {}
 
     def sync_auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         request.read()
@@ -48,7 +49,7 @@ class Fetcher(Signer, httpx.Auth):
                         response.read()
                     step = flow.send(response)
                 else:
-                    time.sleep(step)
+                    pause(step)
                     step = next(flow)
 
     async def async_auth_flow(self, request: httpx.Request) -> AsyncGenerator[httpx.Request, httpx.Response]:
@@ -63,7 +64,7 @@ class Fetcher(Signer, httpx.Auth):
                         await response.aread()
                     step = flow.send(response)
                 else:
-                    await anyio.sleep(step)
+                    await pause_async(step)
                     step = next(flow)
 
     def _fetch(self, send: Send) -> Flow[httpx.Response]:
@@ -83,22 +84,23 @@ class Fetcher(Signer, httpx.Auth):
 
     def _attempt(self, send: Send) -> Flow[httpx.Response]:
         request, origin = send.request, origin_of_url(send.request.url)
-        issuer, unsigned_until = self._origins.get(origin, (self._usual_issuer, 0))
+        issuer, directory, unsigned_until = self._origins.get(origin, (self._usual_issuer, None, 0))
         is_wanted = time.monotonic() >= unsigned_until and not any(name in request.headers for name in _PROOF_HEADERS)
-        signer = self._signers.get(issuer) if is_wanted and may_sign_up_front(request.url) else None
-        signature = signer.headers(request) if signer else {}
+        signature: dict[str, str] = {}
+        if is_wanted and may_sign_up_front(request.url):
+            signature = yield from self._sign_request(request, issuer, directory)
         response: httpx.Response = yield send._replace(request=_with_headers(request, signature))
         challenge = challenge_in(response.headers.get("www-authenticate"))
         # A client that follows redirects may have been led to another origin, where its user did not ask to be known.
         if response.status_code != 401 or not challenge or origin_of_url(response.request.url) != origin:
             return response
-        proved = yield from self._prove(challenge, origin)
+        proved, directory = yield from self._prove(challenge, origin)
 
-        if signer and "accept-signature" not in response.headers:
+        if signature and "accept-signature" not in response.headers:
             unsigned_until = time.monotonic() + _UNSIGNED_FOR
         if len(self._origins) >= _MAX_ORIGINS:
             self._origins.clear()
-        self._origins[origin] = (origin_of(challenge) if "://" in challenge else issuer, unsigned_until)
+        self._origins[origin] = (origin_of(challenge) if "://" in challenge else issuer, directory, unsigned_until)
         if response.request.url != request.url:
             request = response.request
             for name in signature:

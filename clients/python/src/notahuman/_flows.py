@@ -1,13 +1,15 @@
-"""Logic is written once, as a generator that yields requests to send and seconds to wait; two drivers run it."""
+"""Logic is written once, as a generator that yields requests to send and pauses to take; two drivers run it."""
 
 import logging
 import re
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, NamedTuple, TypeVar
 
 import anyio
+import anyio.to_thread
 import httpx
 from typing_extensions import Self
 
@@ -23,7 +25,9 @@ class Send(NamedTuple):
 
 
 T = TypeVar("T")
-Flow = Generator[Send | float, Any, T]
+# Seconds to wait, or a call that blocks.
+Pause = float | Callable[[], None]
+Flow = Generator[Send | Pause, Any, T]
 
 
 def _hide_challenge_ids(record: logging.LogRecord) -> bool:
@@ -42,13 +46,50 @@ def no_cookies() -> CookieJar:
     return CookieJar(DefaultCookiePolicy(allowed_domains=[]))
 
 
+def pause(step: Pause) -> None:
+    if callable(step):
+        step()
+    else:
+        time.sleep(step)
+
+
+async def pause_async(step: Pause) -> None:
+    if callable(step):
+        await anyio.to_thread.run_sync(lambda _: step(), None)
+    else:
+        await anyio.sleep(step)
+
+
+def blocking(function: Callable[[], T]) -> Flow[T]:
+    """Calls `function`, off the event loop if there is one."""
+    outcome: Future[T] = Future()
+
+    def settle() -> None:
+        try:
+            outcome.set_result(function())
+        except (NotAHumanError, OSError, ValueError) as error:
+            outcome.set_exception(error)
+
+    yield settle
+    return outcome.result()
+
+
 def call(issuer: str, path: str, body: Json | None = None, headers: dict[str, str] | None = None) -> Flow[Json]:
-    """A GET, or with a body a POST. Whatever is not a clear answer from an issuer is `SERVICE_UNAVAILABLE`."""
+    """A GET, or with a body a POST, of a path under `/api/v1`."""
+    return ask(issuer, f"/api/v1{path}", body, headers)
+
+
+def ask(
+    issuer: str, path: str, body: Json | None, headers: dict[str, str] | None, not_found: Json | None = None
+) -> Flow[Json]:
+    """Whatever is not a clear answer from an issuer is `SERVICE_UNAVAILABLE`. A 404 gives `not_found`, if there is one."""
     timeout = {"timeout": httpx.Timeout(5).as_dict()}
     method = "GET" if body is None else "POST"
     try:
-        request = httpx.Request(method, f"{issuer}/api/v1{path}", json=body, headers=headers, extensions=timeout)
+        request = httpx.Request(method, issuer + path, json=body, headers=headers, extensions=timeout)
         response = yield Send(request, is_to_issuer=True)
+        if not_found and response.status_code == 404:
+            return not_found
         answer = {**response.json()}
         if response.is_success:
             return answer
@@ -66,7 +107,7 @@ class Blocking:
             step = next(flow)
             while True:
                 if not isinstance(step, Send):
-                    time.sleep(step)
+                    pause(step)
                     step = next(flow)
                     continue
                 try:
@@ -94,7 +135,7 @@ class Awaiting:
             step = next(flow)
             while True:
                 if not isinstance(step, Send):
-                    await anyio.sleep(step)
+                    await pause_async(step)
                     step = next(flow)
                     continue
                 try:

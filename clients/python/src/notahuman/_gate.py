@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import httpx
 
 from ._flows import Flow, Send
-from ._wire import Json, NotAHumanError, Verified
+from ._wire import Json, NotAHumanError, Verified, challenge_in
 
 # What the gate reads of a request. It is also shown the headers that a signature covers.
 _ASKED = re.compile(
@@ -18,7 +18,7 @@ _ASKED = re.compile(
 # What a client must not choose, even by covering it.
 _OURS = re.compile(
     r"host|connection|keep-alive|upgrade|expect|te|transfer-encoding|content-length|accept-encoding|forwarded"
-    r"|x-(forwarded|original)-.*|notahuman-secret"
+    r"|x-(agent|forwarded|original)-.*|notahuman-secret"
 )
 _RELAYED = re.compile(r"www-authenticate|accept-signature|retry-after|ratelimit(-policy)?|set-cookie")
 
@@ -71,7 +71,7 @@ def ask_gate(url: httpx.URL, head: Head, secret: str | None, timeout: float) -> 
     page = response.content if response.headers.get("content-type", "").startswith("text/html") else None
     if status == 429:
         raise Denied(status, {"retry-after": "60", **relayed}, answer, page)
-    is_challenge = status == 401 and relayed.get("www-authenticate", "").startswith("NotAHuman ")
+    is_challenge = status == 401 and challenge_in(relayed.get("www-authenticate"))
     if is_challenge or (status == 403 and (page or error.get("code") == "AGENT_NOT_ALLOWED")):
         raise Denied(status, relayed, answer, page)
     if status >= 500 or "code" not in error:

@@ -26,15 +26,15 @@ _KEY_FIELDS = {
 
 def load(path: PathName) -> Json:
     """From `path`, else `NOTAHUMAN_IDENTITY_JSON`, else the default file."""
-    if not path and (text := _variable("NOTAHUMAN_IDENTITY_JSON")):
+    if not path and (text := variable("NOTAHUMAN_IDENTITY_JSON")):
         return _parse(text, "NOTAHUMAN_IDENTITY_JSON")
     return _read(_file(path))
 
 
 @contextmanager
-def changing_keys(path: PathName, issuer: str) -> Iterator[list[Json]]:
-    """One issuer's keys, to change in place under the program's own lock. The file is replaced in one step."""
-    if not path and _variable("NOTAHUMAN_IDENTITY_JSON"):
+def changing(path: PathName) -> Iterator[Json]:
+    """The identity, to change in place under the program's own lock. The file is replaced in one step."""
+    if not path and variable("NOTAHUMAN_IDENTITY_JSON"):
         raise NotAHumanError("IDENTITY", "NOTAHUMAN_IDENTITY_JSON cannot be changed; unset it to use a file")
     file = _file(path)
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -42,10 +42,7 @@ def changing_keys(path: PathName, issuer: str) -> Iterator[list[Json]]:
         if sys.platform != "win32":
             fcntl.flock(lock, fcntl.LOCK_EX)
         identity = _read(file)
-        entry = identity["issuers"].get(issuer, {"keys": []})
-        yield entry["keys"]
-        if entry["keys"]:
-            identity["issuers"][issuer] = entry
+        yield identity
         with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
             draft.write(json.dumps(identity, indent=2) + "\n")
             draft.flush()
@@ -67,14 +64,18 @@ def _parse(text: str, source: str) -> Json:
         identity = {}
     if identity.get("version") != 1:
         raise NotAHumanError("IDENTITY", f"{source} is not an identity of version 1")
-    if flaw := next(_flaws(identity["issuers"]), None):
+    if flaw := next(_flaws(identity), None):
         raise NotAHumanError("IDENTITY", f"{source} is not an identity: {flaw}")
     return identity
 
 
-def _flaws(issuers: object) -> Iterator[str]:
+def _flaws(identity: Json) -> Iterator[str]:
     """Each names a place and never its value, which may be a key."""
-    if not isinstance(issuers, dict):
+    if (key := identity.get("directory_key")) and not re.fullmatch(_KEY_FIELDS["private_key"], str(key), re.ASCII):
+        yield "`directory_key` is not a key"
+    if not isinstance(identity.get("directory_urls", []), list):
+        yield "`directory_urls` is not a list"
+    if not isinstance(issuers := identity["issuers"], dict):
         yield "`issuers` is not an object"
         return
     for issuer, entry in issuers.items():
@@ -89,18 +90,18 @@ def _flaws(issuers: object) -> Iterator[str]:
 
 def _file(path: PathName) -> Path:
     """Through any link, so that saving replaces the file and not the link."""
-    return Path(path or _variable("NOTAHUMAN_IDENTITY") or _config_folder() / "notahuman/identity.json").resolve()
+    return Path(path or variable("NOTAHUMAN_IDENTITY") or _config_folder() / "notahuman/identity.json").resolve()
 
 
 def _config_folder() -> Path:
     if sys.platform == "win32":
-        return Path(_variable("APPDATA") or Path.home() / "AppData/Roaming")
+        return Path(variable("APPDATA") or Path.home() / "AppData/Roaming")
     if sys.platform == "darwin":
         return Path.home() / "Library/Application Support"
-    named = Path(_variable("XDG_CONFIG_HOME"))
+    named = Path(variable("XDG_CONFIG_HOME"))
     return named if named.is_absolute() else Path.home() / ".config"
 
 
-def _variable(name: str) -> str:
+def variable(name: str) -> str:
     value = os.environ.get(name, "")
     return value if value.strip() else ""

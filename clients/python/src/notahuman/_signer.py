@@ -1,116 +1,148 @@
-"""An agent's flows.
+"""Who an agent is at each issuer, and answering a challenge.
 
-Anyone can make a challenge for any site and show it to an agent, so this signer builds the base itself, talks only to
-issuers in its identity, and refuses a challenge for any origin but the one that it is on.
+Anyone can make a challenge for any site and show it to an agent, so this builds the base itself, refuses a challenge for
+any origin but the one that it is on, and shows an issuer that its user did not set up only a published identity.
 """
 
 import re
 from typing import cast
 
-from ._flows import Flow, call
-from ._identity import PathName, changing_keys
-from ._proof import new_key, sign_proof
+import httpx
+
+from ._challenge import read_challenge, unsafe
+from ._flows import Flow, blocking, call
+from ._proof import sign_proof
+from ._published import directory_url, is_public_https, parse_directory_url, publishes
+from ._signed_request import BotKey, DirectoryResponse
 from ._wire import Json, NotAHumanError, Proved, origin_of
-
-
-def _unsafe(why: str) -> NotAHumanError:
-    return NotAHumanError("UNSAFE", f"refusing to sign: {why}")
+from ._workload import Workload
 
 
 class Signer:
-    def __init__(self, identity: Json) -> None:
+    def __init__(self, identity: Json, issuer: str | None, directory: str | None) -> None:
         self._keys: dict[str, Json] = {}
-        for issuer, entry in identity["issuers"].items():
+        for typed, entry in identity["issuers"].items():
             newest = {key["state"]: key for key in entry["keys"]}
             # The issuer may well have activated a key whose answer never came.
             if key := newest.get("active") or newest.get("unconfirmed"):
-                self._keys[origin_of(issuer)] = key
+                self._keys[origin_of(typed)] = key
+        self._own_key = {"private_key": seed} if (seed := identity.get("directory_key")) else None
+        self._workload: Workload | None = identity.get("workload")
+        self._published: list[str] = identity.get("directory_urls", [])
+        self._imported: tuple[Json, BotKey] | None = None
+        self._named_issuer = origin_of(issuer) if issuer else None
+        # Of several issuers' keys, one that an origin cannot check would only tell it who the agent is elsewhere.
+        only = self._workload.issuer if self._workload else next(iter(self._keys)) if len(self._keys) == 1 else ""
+        self._usual_issuer = self._named_issuer or only
+        self._directory = parse_directory_url(directory) if directory else None
+        if self._directory:
+            self._key_in(self._directory)
 
-    def whoami(self) -> list[dict[str, str]]:
+    def whoami(self) -> list[Json]:
         """Who this is at each issuer."""
+        keys = self._keys
+        if self._workload:
+            keys = {self._workload.issuer: {"agent_id": self._workload.agent_id, "key_id": None, "state": "workload"}}
         public = ("agent_id", "key_id", "state")
-        return [{"issuer": issuer, **{name: key[name] for name in public}} for issuer, key in self._keys.items()]
+        return [
+            {"issuer": issuer, **{name: key[name] for name in public}, "directory_url": self._published_at(issuer, key)}
+            for issuer, key in keys.items()
+        ]
 
-    def _prove(self, challenge: str, origin: str) -> Flow[Proved]:
+    def directory_response(self) -> DirectoryResponse:
+        """The signed answer to a request for the agent's own directory. It is good for a day: make one for each."""
+        if not self._directory or not self._own_key or self._registered_key_in(self._directory):
+            raise ValueError("pass `directory`, the URL at which you serve the agent's own directory")
+        return self._import(self._own_key).sign_directory(self._directory)
+
+    def _prove(self, challenge: str, origin: str) -> Flow[tuple[Proved, str | None]]:
+        """Also gives the directory that the agent was known by, if any."""
         origin = origin_of(origin)
         reference = re.fullmatch(r"(https?://[^?#]+/)?(ch_[a-z2-7]{26})/?([?#].*)?", challenge.strip().lower())
         if not reference:
-            raise _unsafe("that is neither a challenge's id (ch_...) nor its URL")
+            raise unsafe("that is neither a challenge's id (ch_...) nor its URL")
         link, challenge_id, _ = reference.groups()
-        if not link and len(self._keys) > 1:
-            raise _unsafe("an id does not say which issuer it is from; pass its URL")
-        # A link only picks among the issuers that the user has set up; it never adds one.
-        issuer = origin_of(link) if link else next(iter(self._keys), "any issuer")
-        if issuer not in self._keys:
-            raise NotAHumanError("IDENTITY", f"this identity is not registered at {issuer}")
+        issuer = origin_of(link) if link else self._usual_issuer
+        if not issuer and (self._keys or self._directory):
+            raise unsafe("an id does not say which issuer it is from; pass its URL")
+        if not issuer:
+            raise NotAHumanError("IDENTITY", "this identity is not registered at any issuer")
 
-        terms = yield from _read_challenge(issuer, challenge_id)
-        if terms["purpose"] != "verification":
-            raise _unsafe("this is a registration challenge")
-        if terms["origin"] != origin:
-            raise _unsafe(f"the challenge is for {terms['origin']}, and not for {origin}")
-        return cast(Proved, (yield from call(issuer, "/verify", sign_proof(terms, self._keys[issuer]))))
+        key = yield from self._key_at(issuer)
+        if key and not self._directory:
+            terms = yield from _read_terms(issuer, challenge_id, origin)
+            try:
+                return cast(Proved, (yield from call(issuer, "/verify", sign_proof(terms, key)))), None
+            except NotAHumanError as refusal:
+                if self._workload:
+                    self._workload.note_refusal(key, refusal)
+                raise
+        directory = self._directory or (yield from self._find_published(issuer))
+        # Otherwise a link could send the agent to any service on its own network.
+        if not key and issuer != self._named_issuer and not (yield from blocking(lambda: is_public_https(issuer))):
+            raise unsafe(
+                f"{issuer} is not one of your issuers, nor at a public HTTPS address; "
+                "if you trust it, name it as `issuer`"
+            )
+        nonce = str((yield from _read_terms(issuer, challenge_id, origin)).get("nonce", ""))
+        if not re.fullmatch(r"[\w+/=-]+", nonce, re.ASCII):
+            raise unsafe("the challenge's nonce cannot be put in a header")
+        headers = self._import(self._key_in(directory)).sign_challenge(issuer, directory, nonce)
+        return cast(Proved, (yield from call(issuer, "/verify", {"challenge_id": challenge_id}, headers))), directory
+
+    def _sign_request(self, request: httpx.Request, issuer: str, directory: str | None) -> Flow[dict[str, str]]:
+        """No headers, if there is no key for `issuer`. `directory` is what answered the origin's last challenge."""
+        if not self._directory and (key := (yield from self._key_at(issuer))):
+            return self._import(key).sign_request(request, self._published_at(issuer, key))
+        published = directory or next(filter(self._registered_key_in, self._published), None)
+        directory = self._directory or (published if issuer else None)
+        return self._import(self._key_in(directory)).sign_request(request, directory) if directory else {}
+
+    def _key_at(self, issuer: str) -> Flow[Json | None]:
+        if self._workload and self._workload.issuer == issuer:
+            return (yield from self._workload.key())
+        return self._keys.get(issuer)
+
+    def _published_at(self, issuer: str, key: Json) -> str | None:
+        return url if (url := directory_url(issuer, key)) in self._published else None
+
+    def _registered_key_in(self, directory: str) -> Json | None:
+        return next((key for issuer, key in self._keys.items() if directory_url(issuer, key) == directory), None)
+
+    def _key_in(self, directory: str) -> Json:
+        if key := self._registered_key_in(directory) or self._own_key:
+            return key
+        raise NotAHumanError("IDENTITY", "there is no directory key yet; call `Agent.init_directory`")
+
+    def _import(self, key: Json) -> BotKey:
+        """The last one is kept, as reading a key costs as much as signing with it."""
+        if not (imported := self._imported) or imported[0] is not key:
+            imported = self._imported = (key, BotKey(key))
+        return imported[1]
+
+    def _find_published(self, elsewhere: str) -> Flow[str]:
+        """The agent's own issuers are asked, as its owner may publish or withdraw it at any time.
+
+        For one that does not answer, the identity's word stands.
+        """
+        advice = "have its owner publish it, or register there"
+        if self._workload:
+            advice = "a workload's key works only at its own issuer"
+        failure = NotAHumanError("IDENTITY", f"this identity is not registered at {elsewhere}; {advice}")
+        for issuer, key in self._keys.items():
+            try:
+                is_published = yield from publishes(issuer, key)
+            except NotAHumanError as error:
+                failure, is_published = error, bool(self._published_at(issuer, key))
+            if is_published:
+                return directory_url(issuer, key)
+        raise failure
 
 
-def register(issuer: str, token: str, label: str | None, replace: bool, retire: bool, path: PathName) -> Flow[None]:
-    """The key is on disk before it can become active, and an older one stays in use until it has."""
-    issuer = origin_of(issuer)
-    # Finding out now that the file cannot be written costs no token.
-    with changing_keys(path, issuer) as before:
-        active = [key["key_id"] for key in before if key["state"] == "active"]
-        if active and not (replace or retire):
-            raise NotAHumanError("IDENTITY", f"already registered at {issuer}; pass `replace` to use a new key")
-    retiring = {"replaces": active[-1]} if retire and active else {}
-    try:
-        key, challenge = yield from _upload(issuer, token, label, retiring, path)
-    except NotAHumanError as refusal:
-        # The token may have been used up by a run that was cut short.
-        if not before or "challenge_id" not in (key := before[-1]):
-            raise
-        try:
-            challenge = yield from _read_challenge(issuer, key["challenge_id"])
-        except NotAHumanError:
-            raise refusal from None
-    if challenge["purpose"] != "registration" or challenge["intent"] != key["key_id"]:
-        raise _unsafe("the issuer's challenge is not for registering this key")
-    if challenge["status"] != "VERIFIED":
-        yield from call(issuer, "/verify", sign_proof(challenge, key))
-
-    with changing_keys(path, issuer) as keys:
-        for stored in keys:
-            if stored["key_id"] == key["key_id"]:
-                stored["state"] = "active"
-                stored.pop("challenge_id", None)
-            elif stored["state"] == "active":
-                stored["state"] = "replaced"
-
-
-def _upload(issuer: str, token: str, label: str | None, retiring: Json, path: PathName) -> Flow[tuple[Json, Json]]:
-    private_key, public_key = new_key()
-    body = {"public_key": public_key, "label": label, **retiring}
-    made = yield from call(issuer, "/registration/keys", body, {"authorization": f"Bearer {token.strip()}"})
-    key = {
-        "state": "unconfirmed",
-        "agent_id": made["key"]["agent_id"],
-        "key_id": made["key"]["id"],
-        "private_key": private_key,
-        "challenge_id": made["challenge"]["challenge_id"],
-        **retiring,
-    }
-    with changing_keys(path, issuer) as keys:
-        keys.append(key)
-    return key, _checked(made["challenge"], issuer, key["challenge_id"])
-
-
-def _read_challenge(issuer: str, challenge_id: str) -> Flow[Json]:
-    return _checked((yield from call(issuer, f"/challenges/{challenge_id}")), issuer, challenge_id)
-
-
-def _checked(challenge: Json, issuer: str, challenge_id: str) -> Json:
-    # Otherwise one issuer could pass on another's challenge, and use the signature there.
-    if (challenge.get("issuer"), challenge.get("challenge_id")) != (issuer, challenge_id):
-        raise _unsafe(f"{issuer} answered with another issuer's challenge; use the issuer's public URL")
-    lines = "".join(str(challenge[name]) for name in ("nonce", "origin", "site_key", "action", "intent"))
-    if re.search(r"[\x00-\x1f\x7f-\x9f]", lines):
-        raise _unsafe("the challenge has control characters, which could forge lines of the base")
-    return challenge
+def _read_terms(issuer: str, challenge_id: str, origin: str) -> Flow[Json]:
+    terms = yield from read_challenge(issuer, challenge_id)
+    if terms.get("purpose") != "verification":
+        raise unsafe("this is a registration challenge")
+    if terms.get("origin") != origin:
+        raise unsafe(f"the challenge is for {terms.get('origin')}, and not for {origin}")
+    return terms

@@ -10,10 +10,11 @@ Json = dict[str, Any]
 
 
 class Subject(TypedDict):
-    """Grant rights to the `id`: anyone can pick any name."""
+    """Grant rights to the `id`, or to the `domain`, which is proven. Anyone can pick any name."""
 
     id: str
     name: str
+    domain: str | None
 
 
 class Circumstances(TypedDict):

@@ -2,8 +2,10 @@
 
 mod base;
 mod sign;
+mod signed_directory;
 mod web_bot_auth;
 
 pub use base::{Message, signature_base};
 pub use sign::{accept_signature, may_sign_up_front, sign, sign_request};
+pub use signed_directory::signed_directory;
 pub use web_bot_auth::{BotSignature, Step, is_published_test_key};

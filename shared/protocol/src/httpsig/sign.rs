@@ -18,7 +18,8 @@ pub fn accept_signature(nonce: &str) -> String {
     )
 }
 
-/// The three headers that answer `nonce` at `origin`, good for a minute from `created`.
+/// The three headers that answer `nonce` at `origin`, good for a minute from `created`. `Signature-Agent` is a quoted
+/// string, as Cloudflare takes no other form.
 pub fn sign(
     origin: &Origin,
     directory: &DirectoryUrl,
@@ -31,9 +32,9 @@ pub fn sign(
         return Err(unsignable());
     }
     let mut headers = HeaderMap::new();
-    headers.insert("signature-agent", header(format!("sig1=\"{directory}\""))?);
+    headers.insert("signature-agent", header(format!("\"{directory}\""))?);
     let message = Message { method: "POST", origin, target: "/", headers: &headers };
-    let signature = sign_components(&message, r#""@authority" "signature-agent";key="sig1""#, key, nonce, created)?;
+    let signature = sign_components(&message, r#""@authority" "signature-agent""#, key, nonce, created)?;
     headers.extend(signature);
     Ok(headers)
 }
@@ -54,7 +55,9 @@ pub fn sign_request(
     directory: Option<&DirectoryUrl>,
     created: i64,
 ) -> Result<HeaderMap, Invalid> {
-    let (mut headers, mut components) = (HeaderMap::new(), r#""@authority" "@method" "@path" "@query""#.to_owned());
+    // Cloudflare's library reads an absent `@query` as "", where the RFC has "?". The whole URI says the same to both.
+    let query = if request.target.contains('?') { "@query" } else { "@target-uri" };
+    let (mut headers, mut components) = (HeaderMap::new(), format!(r#""@authority" "@method" "@path" "{query}""#));
     if let Some(body) = body.filter(|body| !body.is_empty()) {
         headers.insert("content-digest", header(format!("sha-256=:{}:", STANDARD.encode(sha256(body))))?);
         components += r#" "content-digest""#;
@@ -93,7 +96,7 @@ fn sign_components(
     ])
 }
 
-fn header(value: String) -> Result<HeaderValue, Invalid> {
+pub(super) fn header(value: String) -> Result<HeaderValue, Invalid> {
     HeaderValue::try_from(value).map_err(|_| unsignable())
 }
 
