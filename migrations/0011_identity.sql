@@ -39,8 +39,8 @@ create table trusts (
     claims jsonb not null,
     -- Null if the issuer's keys are discovered.
     jwks jsonb,
-    -- The resource for which the controller keeps it, such as `Agent apps/crawler`.
-    managed_by text,
+    -- Whether the controller keeps it, for a service account.
+    managed boolean not null default false,
     created_at timestamptz not null default now(),
     last_used_at timestamptz
 ) with (fillfactor = 70);
@@ -68,6 +68,15 @@ create index on workload_keys (trust_id);
 create index on workload_keys (thumbprint);
 create unique index workload_keys_one_owner on workload_keys (thumbprint) where activated_at is not null;
 
+-- The agent's short-lived keys that are neither expired nor revoked. The lock keeps the count true until the caller
+-- commits, and the commit waits for no disk, since a pending key that a crash loses is only sent again.
+create function lock_workload_keys(agent text) returns bigint language plpgsql set search_path from current as $$
+begin
+    perform pg_advisory_xact_lock(hashtext('notahuman.workloads'), hashtext(agent));
+    perform set_config('synchronous_commit', 'off', true);
+    return (select count(*) from workload_keys where agent_id = agent and expires_at > now() and status <> 'revoked');
+end $$;
+
 -- As `activate_key`, for many short-lived keys at once. It passes over one that another agent has proven, and gives the
 -- keys that it activates, each with whether its agent was pending.
 create function activate_workload_keys(pending text[])
@@ -92,4 +101,6 @@ begin atomic
 end;
 
 revoke all on function activate_workload_keys from public;
-select withhold_from_api(array['domains', 'agent_profiles', 'trusts', 'workload_keys', 'activate_workload_keys']);
+select withhold_from_api(
+    array['domains', 'agent_profiles', 'trusts', 'workload_keys', 'lock_workload_keys', 'activate_workload_keys']
+);

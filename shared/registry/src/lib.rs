@@ -7,6 +7,7 @@ mod cache;
 pub mod keys;
 pub mod managed;
 pub mod owners;
+mod queues;
 pub mod registration_tokens;
 pub mod sites;
 mod status;

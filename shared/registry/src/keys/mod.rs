@@ -1,7 +1,6 @@
 //! Agents' keys. A key is pending until it has signed its registration challenge.
 
 mod activate;
-mod queues;
 mod upload;
 
 pub use activate::activate;
@@ -21,7 +20,6 @@ use crate::{
     agents::{self, Agent},
 };
 
-pub(crate) use queues::Queues;
 pub(crate) use upload::add;
 pub use upload::{NewKey, UncommittedKey, upload};
 
