@@ -35,7 +35,7 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
                       mutations:
-                        request_mutations: [{remove: x-agent-id}, {remove: x-agent-name}, {remove: x-agent-method}]
+                        request_mutations: [{remove: x-agent-id}, {remove: x-agent-name}, {remove: x-agent-method}, {remove: x-agent-domain}]
                   - name: notahuman
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz

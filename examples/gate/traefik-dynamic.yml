@@ -19,6 +19,11 @@ http:
           # Traefik sets X-Forwarded-Uri and -Method. The gate would prefer these two, so a client must not send them.
           X-Original-Uri: ""
           X-Original-Method: ""
+          # Some frameworks read _ as -.
+          X-Agent-Domain: ""
+          X-Agent_Domain: ""
+          X_Agent-Domain: ""
+          X_Agent_Domain: ""
     notahuman:
       forwardAuth:
         address: http://127.0.0.1:8080/api/v1/gate/SITE_KEY?origin=http://localhost:3000&action=access&mode=require&passes=on&preflight=pass

@@ -20,8 +20,11 @@ use tokio::{
 
 /// The chart's `routes.yaml`. Management has every other path.
 const PREFIXES: [(&str, &[&str]); 4] = [
-    ("challenge", &["/api/v1/challenges", "/c/", "/widget.js", "/llms.txt"]),
-    ("verify", &["/api/v1/verify", "/api/v1/simulate", "/api/v1/gate", "/api/v1/passes"]),
+    ("challenge", &["/api/v1/challenges", "/c/", "/a/", "/widget.js", "/llms.txt"]),
+    (
+        "verify",
+        &["/api/v1/verify", "/api/v1/simulate", "/api/v1/gate", "/api/v1/passes", "/oauth/", "/.well-known/oauth-"],
+    ),
     ("token", &["/api/v1/tokens", "/api/v1/siteverify", "/api/v1/jwks", "/api/v1/.well-known/", "/.well-known/"]),
     ("events", &["/api/v1/events", "/api/v1/dashboard"]),
 ];

@@ -42,6 +42,10 @@ http:
           X-Agent_Method: ""
           X_Agent-Method: ""
           X_Agent_Method: ""
+          X-Agent-Domain: ""
+          X-Agent_Domain: ""
+          X_Agent-Domain: ""
+          X_Agent_Domain: ""
     notahuman:
       forwardAuth:
         address: http://127.0.0.1:8080/api/v1/gate/SITE_KEY?origin=http://localhost:3000&action=access&mode=optional&passes=on&preflight=pass

@@ -25,7 +25,7 @@ spec:
     http:
       backendRefs: [{name: notahuman-verify, namespace: notahuman, port: 80}]
       path: /api/v1/gate/SITE_KEY/https/shop.example/access/mode=require,passes=on,preflight=pass
-      headersToBackend: [x-agent-id, x-agent-name, x-agent-method]
+      headersToBackend: [x-agent-id, x-agent-name, x-agent-method, x-agent-domain]
 ---
 apiVersion: gateway.networking.k8s.io/v1beta1
 kind: ReferenceGrant

@@ -6,8 +6,8 @@ metadata:
   name: notahuman-clear
 spec:
   headers:
-    # Traefik sets X-Forwarded-Uri and -Method. The gate would prefer these two, so a client must not send them.
-    customRequestHeaders: {X-Original-Uri: "", X-Original-Method: ""}
+    # Traefik sets X-Forwarded-Uri and -Method. The gate would prefer the first two, so a client must not send them.
+    customRequestHeaders: {X-Original-Uri: "", X-Original-Method: "", X-Agent-Domain: ""}
 ---
 apiVersion: traefik.io/v1alpha1
 kind: Middleware

@@ -1,7 +1,7 @@
-{{- /* "/c/" has its slash because some ingresses match a prefix letter by letter, and would send "/console" there. */}}
+{{- /* "/c/" and "/a/" have a slash because some ingresses match a prefix letter by letter, and would send "/console" there. */}}
 {{- $paths := dict
-  "challenge" (list "/api/v1/challenges" "/c/" "/widget.js" "/llms.txt")
-  "verify" (list "/api/v1/verify" "/api/v1/simulate" "/api/v1/gate" "/api/v1/passes")
+  "challenge" (list "/api/v1/challenges" "/c/" "/a/" "/widget.js" "/llms.txt")
+  "verify" (list "/api/v1/verify" "/api/v1/simulate" "/api/v1/gate" "/api/v1/passes" "/oauth/" "/.well-known/oauth-authorization-server" "/.well-known/oauth-protected-resource")
   "token" (list "/api/v1/tokens" "/api/v1/siteverify" "/api/v1/jwks" "/api/v1/.well-known/jwks.json" "/.well-known/jwks.json")
   "events" (list "/api/v1/events" "/api/v1/dashboard")
   "management" (list "/")

@@ -2,6 +2,7 @@
 
 mod create;
 mod pages;
+mod published;
 mod read;
 mod state;
 mod waiters;
@@ -19,7 +20,8 @@ pub fn routes() -> ServiceRoutes<Arc<ChallengeService>> {
         with_cors: OpenApiRouter::new()
             .routes(routes!(create::create))
             .routes(routes!(read::read))
-            .routes(routes!(read::follow_link)),
+            .routes(routes!(read::follow_link))
+            .routes(routes!(published::directory)),
         without_cors: OpenApiRouter::new()
             .route("/widget.js", get(pages::widget))
             .route("/llms.txt", get(pages::instructions)),

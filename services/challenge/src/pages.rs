@@ -1,4 +1,4 @@
-//! What browsers and agents read: the widget, a challenge's page and `/llms.txt`.
+//! What browsers and agents read: the widget, the pages of a challenge and of a published agent, and `/llms.txt`.
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,7 +8,7 @@ use notahuman_common::{Error, Result, http::Call};
 use notahuman_protocol::{Code, Origin, Status, Timestamp, challenge::Challenge, id};
 use notahuman_web::Asset;
 
-use crate::ChallengeService;
+use crate::{ChallengeService, published::PublishedAgent};
 
 pub async fn widget(call: Call) -> Response {
     static WIDGET: LazyLock<Asset> = LazyLock::new(|| Asset::new(Asset::JS, include_str!("../assets/widget.js")));
@@ -37,7 +37,23 @@ struct ChallengePage<'a> {
 pub fn challenge(found: &Result<Challenge>) -> Response {
     let json = found.as_ref().map(|challenge| format!("{:#}", serde_json::json!(challenge))).unwrap_or_default();
     let page = ChallengePage { found, json, style_nonce: id::random("", 26) };
-    let page = notahuman_web::page(&page, &format!("img-src data:; style-src 'nonce-{}'", page.style_nonce));
+    respond(&page, &page.style_nonce, found)
+}
+
+#[derive(Template)]
+#[template(path = "agent.html")]
+struct AgentPage<'a> {
+    found: &'a Result<PublishedAgent>,
+    style_nonce: String,
+}
+
+pub fn agent(found: &Result<PublishedAgent>) -> Response {
+    let page = AgentPage { found, style_nonce: id::random("", 26) };
+    respond(&page, &page.style_nonce, found)
+}
+
+fn respond<T>(page: &impl Template, style_nonce: &str, found: &Result<T>) -> Response {
+    let page = notahuman_web::page(page, &format!("img-src data:; style-src 'nonce-{style_nonce}'"));
     match found {
         Ok(_) => page,
         Err(error) => Error::respond_with(error.code(), page),

@@ -81,7 +81,7 @@ async fn judge(
 ) -> Result<(), Rejection> {
     attempt.check_open()?;
     let Some(site) = state.challenges.check_site(&attempt.record).await? else {
-        return registration::judge(state, proof, attempt).await;
+        return registration::judge(state, call, proof, attempt).await;
     };
     proof.authenticate(state, call, &site, attempt).await?;
     attempt.admit(&site).await

@@ -3,6 +3,7 @@
 use notahuman_challenges::{ProofAttempt, Record, Rejection};
 use notahuman_common::{
     Result,
+    http::Call,
     limits::{Limit, Limits},
 };
 use notahuman_protocol::{Code, Mode, Refusal};
@@ -16,6 +17,7 @@ use crate::{
 /// The key is activated before the challenge is consumed, so after a crash between the two the same proof works again.
 pub async fn judge(
     state: &VerifyService,
+    call: &Call,
     proof: &UnverifiedProof,
     attempt: &mut ProofAttempt<'_>,
 ) -> Result<(), Rejection> {
@@ -27,7 +29,7 @@ pub async fn judge(
     key.agent.check()?;
     check_awaited(&key, &attempt.record)?;
     proof.verify(state, &attempt.record, &key)?;
-    charge_limits(&state.challenges.limits, &key).await.map_err(Rejection::not_counted)?;
+    charge_limits(&state.challenges.limits, call, &key).await.map_err(Rejection::not_counted)?;
     Ok(keys::activate(&state.challenges.registry, &key).await?)
 }
 
@@ -41,7 +43,13 @@ fn check_awaited(key: &CachedKey, record: &Record) -> Result<(), Refusal> {
     }
 }
 
-async fn charge_limits(limits: &Limits, key: &CachedKey) -> Result<()> {
+async fn charge_limits(limits: &Limits, call: &Call, key: &CachedKey) -> Result<()> {
+    match (key.expires_at, key.status) {
+        // A workload's key was counted at its upload. A fleet behind one address needs that address's proofs for sites.
+        (Some(_), KeyStatus::Pending) => return limits.refund(Limit::VerifyNetwork, &call.network.to_string()).await,
+        (Some(_), _) => return Ok(()),
+        (None, _) => {}
+    }
     limits.by_id(Limit::VerifyAgent, key.agent.id.as_str(), Mode::Live).await?;
     if key.status == KeyStatus::Pending {
         // A key that was once active is kept for good, so only the rate at which they are made can be bounded.

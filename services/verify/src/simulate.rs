@@ -50,7 +50,7 @@ pub async fn simulate(State(state): State<Arc<VerifyService>>, call: Call) -> Re
     let mut attempt = ProofAttempt::begin(challenges, &call, &simulation.challenge_id, Method::Simulated).await?;
     let site = attempt.record.terms.site.clone().filter(|_| attempt.record.mode() == Mode::Test);
     let (site_id, site_key) = site.ok_or(Code::TestModeOnly)?;
-    attempt.claimant.agent = Some(Subject { id: AgentId::SIMULATED.to_owned(), name: "Test agent".to_owned() });
+    attempt.claimant.agent = Some(Subject { id: AgentId::SIMULATED.into(), name: "Test agent".into(), domain: None });
 
     let verdict = async {
         attempt.check_open()?;

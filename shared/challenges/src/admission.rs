@@ -68,27 +68,30 @@ impl Challenges {
     }
 
     /// Checks that the site would still make this challenge, and still admit the agent that has proved it. Gives that
-    /// agent's tenant, if there is a real agent.
-    pub async fn check_standing(&self, record: &Record) -> Result<Option<Tenant>> {
+    /// agent as it is now, if it is a real one.
+    pub async fn check_standing(&self, record: &Record) -> Result<Option<Claimant>> {
         let Some(site) = self.check_site(record).await? else { return Ok(None) };
         let Some(grant) = record.grant.as_ref().filter(|grant| grant.method != Method::Simulated) else {
             return Ok(None);
         };
-        let tenant = match &grant.key_id {
+        let (agent, tenant) = match &grant.key_id {
             Some(key_id) => {
                 let key = self.registry.key(&grant.agent.id, key_id).await?.ok_or(Code::AgentUnknown)?;
-                key.check().map(|()| key.agent.tenant())?
+                key.check().map(|()| (key.agent.subject(), key.agent.tenant()))?
             }
-            None => Tenant::Host(grant.agent.id.parse::<DirectoryUrl>().map_err(|_| Code::AgentUnknown)?.host().into()),
+            None => {
+                let directory: DirectoryUrl = grant.agent.id.parse().map_err(|_| Code::AgentUnknown)?;
+                (directory.subject(), Tenant::Host(directory.host().into()))
+            }
         };
         let claimant = Claimant {
             method: grant.method,
-            agent: Some(grant.agent.clone()),
+            agent: Some(agent),
             key_id: grant.key_id.clone(),
             thumbprint: None,
             tenant,
         };
         self.check_policy(&site, record.mode(), &claimant, &record.terms.action)?;
-        Ok(Some(claimant.tenant))
+        Ok(Some(claimant))
     }
 }

@@ -4,7 +4,7 @@ use notahuman_common::{Error, Result, http::Call, limits::Limit};
 use notahuman_protocol::{
     Code, Status, Timestamp,
     event::{Kind, Outcome},
-    token::{ExtraClaims, with_signature},
+    token::{DOMAIN_CLAIM, ExtraClaims, with_signature},
     verification::{Method, Verification},
 };
 use notahuman_registry::CachedSite;
@@ -88,14 +88,15 @@ impl<'a> ProofAttempt<'a> {
     /// Gives the challenge to the claimant, unless another proof has come first.
     pub async fn accept(self, ring: &Ring) -> Result<Verification> {
         let now = Timestamp::now();
+        let agent = self.claimant.agent.clone().ok_or(Code::AgentUnknown)?;
         let mut grant = Grant {
-            agent: self.claimant.agent.clone().ok_or(Code::AgentUnknown)?,
+            extra_claims: ExtraClaims::from([(DOMAIN_CLAIM.to_owned(), agent.domain.clone().into())]),
+            agent,
             key_id: self.claimant.key_id.clone(),
             method: self.claimant.method,
             verified_at: now,
             token: None,
             salt: rand::random(),
-            extra_claims: ExtraClaims::new(),
             thumbprint: self.claimant.thumbprint.clone(),
         };
         let token = self.sign_token(&mut grant, ring);

@@ -29,3 +29,17 @@ pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, Additions)> {
 fn unreadable(cause: impl std::fmt::Display) -> Error {
     Error::unavailable("redis", format_args!("a record is unreadable: {cause}"))
 }
+
+/// Packs an agent as its id and name, which are all that the fixed fields have room for.
+pub mod id_and_name {
+    use notahuman_protocol::verification::Subject;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(agent: &Subject, serializer: S) -> Result<S::Ok, S::Error> {
+        (&agent.id, &agent.name).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Subject, D::Error> {
+        Deserialize::deserialize(deserializer).map(|(id, name)| Subject { id, name, domain: None })
+    }
+}

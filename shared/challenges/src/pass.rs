@@ -16,6 +16,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Challenges, ProtectedAction, TokenRequest,
+    packing::id_and_name,
     record::Grant,
     signing_keys::{Ring, SigningKey},
     spend::voids_token,
@@ -42,7 +43,7 @@ pub struct Pass {
 pub enum Holder {
     Registered { agent_id: String, key_id: KeyId },
     Directory { url: DirectoryUrl, thumbprint: String },
-    Simulated(Subject),
+    Simulated(#[serde(with = "id_and_name")] Subject),
 }
 
 #[derive(Serialize, ToSchema)]

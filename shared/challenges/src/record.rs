@@ -9,12 +9,12 @@ use notahuman_protocol::{
     Mode, Origin, Status, Timestamp,
     challenge::{Challenge, Nonce, Purpose, challenge_url, verify_url},
     id::{ChallengeId, KeyId, SiteId, SiteKey},
-    token::{Claims, ExtraClaims, with_signature},
+    token::{Claims, DOMAIN_CLAIM, ExtraClaims, with_signature},
     verification::{Circumstances, Method, Subject, SubjectType, Verification},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::packing::{Additions, pack, unpack};
+use crate::packing::{Additions, id_and_name, pack, unpack};
 
 /// What a challenge asks, fixed when it is made.
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub struct Terms {
 /// What the winning proof earned.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Grant {
+    /// Its domain is stored among the extra claims.
+    #[serde(with = "id_and_name")]
     pub agent: Subject,
     /// `None` unless the key is in the registry.
     pub key_id: Option<KeyId>,
@@ -103,7 +105,9 @@ impl Grant {
     }
 
     fn unpack(bytes: &[u8], thumbprint: Option<String>) -> Result<Self> {
-        unpack(bytes).map(|(grant, extra_claims)| Self { extra_claims, thumbprint, ..grant })
+        let (mut grant, extra_claims) = unpack::<Self>(bytes)?;
+        grant.agent.domain = extra_claims.get(DOMAIN_CLAIM).and_then(|domain| domain.as_str()).map(str::to_owned);
+        Ok(Self { extra_claims, thumbprint, ..grant })
     }
 }
 
@@ -206,6 +210,7 @@ impl Record {
             action: self.terms.action.clone(),
             intent: self.terms.intent.clone(),
             agent_name: grant.agent.name.clone(),
+            agent_domain: grant.agent.domain.clone(),
         })
     }
 

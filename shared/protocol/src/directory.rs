@@ -8,14 +8,16 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
-    Invalid,
+    Invalid, Origin,
     checked::checked_string,
+    id::AgentId,
     key::{PrivateKey, PublicKey, any_base64},
     origin::host_of,
     verification::Subject,
 };
 
 pub const WELL_KNOWN_PATH: &str = "/.well-known/http-message-signatures-directory";
+pub const MEDIA_TYPE: &str = "application/http-message-signatures-directory+json";
 
 checked_string! {
     /// An origin, which stands for its well-known directory, or the URL of a key set.
@@ -25,6 +27,11 @@ checked_string! {
 }
 
 impl DirectoryUrl {
+    /// Where `issuer` lists a published agent's keys. It is the agent's id at every other issuer.
+    pub fn published(issuer: &Origin, agent: &AgentId) -> Self {
+        Self([issuer.as_str(), "/a/", agent.as_str()].concat())
+    }
+
     /// Where the keys are fetched from.
     pub fn location(&self) -> Url {
         let mut url = Url::parse(&self.0).expect("parsed before");
@@ -46,9 +53,13 @@ impl DirectoryUrl {
         self.0.match_indices('/').nth(2).map_or(&self.0, |(path_at, _)| &self.0[..path_at])
     }
 
-    /// The agent that the directory's keys speak for.
+    /// The agent that the directory's keys speak for. Only the well-known one speaks for its whole host.
     pub fn subject(&self) -> Subject {
-        Subject { id: self.0.clone(), name: self.0.split_once("://").unwrap_or_default().1.to_owned() }
+        Subject {
+            id: self.0.clone(),
+            name: self.0.split_once("://").unwrap_or_default().1.to_owned(),
+            domain: self.is_well_known().then(|| self.host().to_owned()),
+        }
     }
 }
 
@@ -61,7 +72,7 @@ impl FromStr for DirectoryUrl {
         if url.query().is_some() || url.fragment().is_some() || !url.username().is_empty() || url.password().is_some() {
             return Err(Invalid::new("a key directory's URL has no query, fragment or credentials"));
         }
-        let (origin, path) = (url.as_str().parse::<crate::Origin>()?, normal_path(url.path()));
+        let (origin, path) = (url.as_str().parse::<Origin>()?, normal_path(url.path()));
         let id = format!("{origin}{}", if path.eq_ignore_ascii_case(WELL_KNOWN_PATH) { "" } else { &path });
         if id.len() > 256 {
             return Err(Invalid::new("a key directory's URL has at most 256 characters"));

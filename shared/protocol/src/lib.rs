@@ -7,6 +7,7 @@ mod status;
 
 pub mod challenge;
 pub mod directory;
+pub mod domain;
 pub mod error;
 pub mod event;
 pub mod httpsig;

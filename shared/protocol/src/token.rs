@@ -29,10 +29,21 @@ pub struct Claims {
     pub action: String,
     pub intent: Option<String>,
     pub agent_name: String,
+    /// A domain that the agent has proven to be its own, or null.
+    // It is written as an extra claim, so that a replica which does not know it still rebuilds the token.
+    #[serde(skip_serializing_if = "always")]
+    pub agent_domain: Option<String>,
+}
+
+fn always<T>(_: &T) -> bool {
+    true
 }
 
 /// Claims beyond [`Claims`], by name.
 pub type ExtraClaims = BTreeMap<String, serde_json::Value>;
+
+/// The extra claim that is read as [`Claims::agent_domain`].
+pub const DOMAIN_CLAIM: &str = "agent_domain";
 
 impl Claims {
     /// The token up to its signature. Equal claims give equal text, so a token can be stored as its signature alone.

@@ -16,6 +16,8 @@ words! {
         WebBotAuth = "web_bot_auth",
         WebBotAuthVisit = "web_bot_auth_visit",
         Simulated = "simulated",
+        // Records and passes hold a method's place in this list, so a new one goes last.
+        OauthAssertion = "oauth_assertion",
     }
 }
 words! {
@@ -29,6 +31,9 @@ pub struct Subject {
     pub id: String,
     /// For display only: anyone can pick any name.
     pub name: String,
+    /// A domain that the agent has proven to be its own, in ASCII.
+    #[schema(required)]
+    pub domain: Option<String>,
 }
 
 /// What was proved.

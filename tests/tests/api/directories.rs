@@ -71,7 +71,10 @@ async fn a_directorys_agent_is_like_any_other_in_every_form_of_the_header() {
     for form in forms {
         let answer = form(Signer::new(&key, &site.challenge().await)).send(&site.client).await.ok();
         let spent = site.spend(&text(&answer["token"])).await.ok();
-        assert_eq!(spent["agent"], json!({ "id": origin, "name": origin.trim_start_matches("http://") }));
+        assert_eq!(
+            spent["agent"],
+            json!({ "id": origin, "name": origin.trim_start_matches("http://"), "domain": "127.0.0.1" })
+        );
     }
     assert!(owner.events("kind=all", 8).await.iter().all(|event| event["agent_id"] == json!(origin)));
     assert_eq!(

@@ -19,7 +19,7 @@ async fn a_site_asks_an_agent_answers_and_the_token_is_spent_once() {
     });
     let expected = json!({
         "verified": true, "status": "VERIFIED", "subject_type": "agent", "mode": "live",
-        "agent": { "id": agent.id, "name": "Nova" }, "verification": verification,
+        "agent": { "id": agent.id, "name": "Nova", "domain": null }, "verification": verification,
         "token": answer["token"], "expires_at": answer["expires_at"],
     });
     assert_eq!(answer, expected);
@@ -65,7 +65,7 @@ async fn a_jwt_library_accepts_the_token_against_the_jwks() {
     let expected = json!({
         "iss": shared().issuer, "sub": agent.id, "aud": site.key, "jti": claims["jti"], "iat": claims["iat"],
         "exp": claims["iat"].as_i64().unwrap() + 600, "mode": "live", "method": "ed25519_challenge", "origin": ORIGIN,
-        "action": "checkout", "intent": "purchase", "agent_name": "Nova",
+        "action": "checkout", "intent": "purchase", "agent_name": "Nova", "agent_domain": null,
     });
     assert_eq!((claims, &kid[..4]), (expected, "inh-"));
 }

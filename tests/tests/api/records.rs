@@ -18,8 +18,13 @@ async fn stored(challenge: &Value, field: &str) -> (String, Vec<u8>) {
 }
 
 /// Does to a field what a later version would.
-async fn grow(challenge: &Value, field: &str, addition: Value) {
+async fn grow(challenge: &Value, field: &str, mut addition: Value) {
     let (key, mut bytes) = stored(challenge, field).await;
+    let known = br#"{"agent_domain":null}"#;
+    if bytes.ends_with(known) {
+        bytes.truncate(bytes.len() - known.len());
+        addition["agent_domain"] = Value::Null;
+    }
     bytes.extend(addition.to_string().bytes());
     shared().redis().command::<()>(redis::cmd("HSET").arg(key).arg(field).arg(bytes)).await.unwrap();
 }

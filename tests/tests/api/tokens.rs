@@ -66,7 +66,7 @@ async fn siteverify_answers_as_turnstile_does() {
     let answer = form(format!("secret={secret}&response={token}&remoteip=192.0.2.1")).await;
     let expected = json!({
         "success": true, "challenge_ts": answer["challenge_ts"], "hostname": "shop.example", "action": "checkout",
-        "cdata": "purchase", "agent": { "id": agent.id, "name": "Nova" }, "error-codes": [],
+        "cdata": "purchase", "agent": { "id": agent.id, "name": "Nova", "domain": null }, "error-codes": [],
     });
     assert_eq!(answer, expected);
     for (body, code) in [

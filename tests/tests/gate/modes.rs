@@ -105,7 +105,7 @@ async fn the_secret_lifts_the_network_limit_and_gets_the_verdict() {
         assert_eq!(Reply::to(ask(&stage.site.secret)).await.status, 401);
     }
     let verdict = Reply::to(ask(&stage.site.secret).headers(stage.signed(0))).await.ok();
-    assert_eq!(verdict["agent"], json!({ "id": stage.agent.id, "name": "Nova" }));
+    assert_eq!(verdict["agent"], json!({ "id": stage.agent.id, "name": "Nova", "domain": null }));
     assert_eq!([&verdict["verification"]["method"], &verdict["verification"]["action"]], ["web_bot_auth", "access"]);
     for secret in [&stage.site.test_secret, &stage.account.site().await.secret, "secret_wrong"] {
         Reply::to(ask(secret).headers(stage.signed(0))).await.refused(401, "SECRET_INVALID");

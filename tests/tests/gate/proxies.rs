@@ -53,7 +53,7 @@ fn agent_headers(echo: &Value) -> Vec<String> {
 
 async fn tokens(stage: &Stage, proxy: &Proxy, kind: Kind) {
     let forged = |method, target| {
-        let mut names = vec!["x-agent-id", "x_agent_id", "x-agent_id", "x-agent-name", "x-agent-method"];
+        let mut names = vec!["x-agent-id", "x_agent_id", "x-agent_id", "x-agent-name", "x-agent-method", "x-agent-domain"];
         // The others clear headers by name.
         names.extend(matches!(kind, Kind::Caddy | Kind::Traefik).then_some("x-agent-role"));
         names.iter().fold(proxy.request(method, target), |request, name| request.header(*name, "forged"))
@@ -135,7 +135,7 @@ async fn optional(kind: Kind) {
     let stage = Stage::new(&deployment).await;
     let proxy = stage.guard_in_mode(kind, deployment.port, true).await;
     let person = |method| {
-        let names = ["x-agent-id", "x_agent_id", "x-agent_name", "x-agent-name", "x-agent-method"];
+        let names = ["x-agent-id", "x_agent_id", "x-agent_name", "x-agent-name", "x-agent-method", "x-agent-domain"];
         names.iter().fold(proxy.request(method, "/"), |request, name| request.header(*name, "forged"))
     };
     assert_anonymous(Reply::to(person(Method::GET)).await);

@@ -28,7 +28,7 @@ use super::{
     request::{Admitted, GateRequest, SECRET_HEADER},
 };
 
-const AGENT_HEADERS: [&str; 3] = ["x-agent-id", "x-agent-name", "x-agent-method"];
+const AGENT_HEADERS: [&str; 4] = ["x-agent-id", "x-agent-name", "x-agent-method", "x-agent-domain"];
 /// The example for nginx has 16 kB for all of an answer's headers.
 const MAX_BODY_IN_HEADER: usize = 12_000;
 
@@ -98,7 +98,8 @@ impl GateRequest<'_> {
             Admitted::ByToken(token) => (&token.agent, token.verification.method),
             Admitted::Directly { agent, method, .. } => (agent, *method),
         };
-        let values = [agent.id.clone(), utf8_percent_encode(&agent.name, ESCAPED).to_string(), method.as_str().into()];
+        let name = utf8_percent_encode(&agent.name, ESCAPED).to_string();
+        let values = [agent.id.clone(), name, method.as_str().into(), agent.domain.clone().unwrap_or_default()];
         let headers = AppendHeaders(AGENT_HEADERS.into_iter().zip(values).chain(self.quota_headers()));
         if wants_verdict(self.call, &self.question.options) {
             (headers, Json(self.verdict(admitted))).into_response()

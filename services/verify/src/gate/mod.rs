@@ -35,7 +35,7 @@ use crate::VerifyService;
     get, path = "/api/v1/gate/{site_key}", operation_id = "gate", tag = "Gate",
     params(("site_key" = String, Path), Options),
     responses(
-        (status = 200, description = "`X-Agent-Id`, `X-Agent-Name` and `X-Agent-Method` say who passed."),
+        (status = 200, description = "`X-Agent-Id`, `X-Agent-Name`, `X-Agent-Method` and `X-Agent-Domain` say who passed."),
         (status = 401, description = "Answer the challenge, and send its token.", body = GateChallenge),
     ),
 )]
@@ -53,6 +53,10 @@ async fn respond(state: &VerifyService, call: &Call, question: Result<ProxyQuest
         Err(error) => return refuse_set_up(state, call, error).await,
     };
     let response = match GateRequest::open(state, call, &question).await {
+        _ if claims_a_domain(call) => {
+            let why = "The request has an `X-Agent-Domain` header, which only the gate may set. Send it without.";
+            Error::from(Code::Forbidden.because(why)).into_response()
+        }
         Ok(request) => request.decide().await.unwrap_or_else(|error| request.refuse(error)),
         // Optional mode keeps nobody out, unless it is set up wrongly.
         Err(error) if question.options.is_optional() && (is_trouble(&error) || error.code() == Code::SiteDisabled) => {
@@ -65,6 +69,13 @@ async fn respond(state: &VerifyService, call: &Call, question: Result<ProxyQuest
     } else {
         response
     }
+}
+
+/// A proxy that was set up for three `X-Agent-` headers would hand this fourth to the application, in either mode.
+fn claims_a_domain(call: &Call) -> bool {
+    // Some frameworks read _ as -.
+    const SPELLINGS: [&str; 4] = ["x-agent-domain", "x-agent_domain", "x_agent-domain", "x_agent_domain"];
+    call.headers.iter().any(|(name, value)| SPELLINGS.contains(&name.as_str()) && !value.is_empty())
 }
 
 async fn refuse_set_up(state: &VerifyService, call: &Call, error: Error) -> Response {

@@ -84,7 +84,7 @@ impl UnverifiedProof {
         match &self.kind {
             ProofKind::RegisteredKey(proof) => {
                 let key = proof.key(state, claimant).await?;
-                key.check()?;
+                key.check().map_err(|code| key.explain(code))?;
                 Ok(proof.verify(state, record, &key)?)
             }
             ProofKind::WebBotAuth { id_is_in_path } => {

@@ -84,7 +84,7 @@ async fn verify_signer(
         && let Some(key) = state.challenges.registry.key_by_thumbprint(&signature.keyid).await?
     {
         let verified = verify(signature, &key.public, mode).inspect(|()| claimant.identify_by_key(&key));
-        key.check().map_err(|code| Step::Key.refuses(code))?;
+        key.check().map_err(|code| Step::Key.refuses(key.explain(code)))?;
         signature.check_time(Timestamp::now().seconds())?;
         return Ok(verified.map(|()| key.public)?);
     }

@@ -78,7 +78,8 @@ impl GenuineToken {
 
     /// Its agent, with `tenant` paying for the event.
     pub fn claimant(&self, tenant: Tenant) -> Claimant {
-        let agent = Subject { id: self.claims.sub.clone(), name: self.claims.agent_name.clone() };
+        let Claims { sub, agent_name, agent_domain, .. } = &self.claims;
+        let agent = Subject { id: sub.clone(), name: agent_name.clone(), domain: agent_domain.clone() };
         let key_id = self.record.as_ref().and_then(|record| record.grant.as_ref()?.key_id.clone());
         Claimant { method: self.claims.method, agent: Some(agent), key_id, thumbprint: None, tenant }
     }
@@ -91,7 +92,7 @@ impl GenuineToken {
             subject_type: SubjectType::Agent,
             mode: claims.mode,
             site_key: claims.aud,
-            agent: Subject { id: claims.sub, name: claims.agent_name },
+            agent: Subject { id: claims.sub, name: claims.agent_name, domain: claims.agent_domain },
             verification: Circumstances {
                 method: claims.method,
                 verified_at: Timestamp::from_seconds(claims.iat),

@@ -13,7 +13,7 @@ use notahuman_protocol::{
     verification::CheckedToken,
 };
 
-use crate::{Challenges, EventContext, signing_keys::Ring};
+use crate::{Challenges, Claimant, EventContext, signing_keys::Ring};
 
 /// A token, with what its holder expects of it.
 pub struct TokenRequest<'a> {
@@ -42,13 +42,13 @@ impl Challenges {
 
     pub(crate) async fn accept_token(&self, ring: &Ring, request: &TokenRequest<'_>) -> Result<GenuineToken> {
         let (now, spender) = (Timestamp::now(), request.spender());
-        let token = GenuineToken::recognise(self, ring, request.token.trim(), request.consume, now).await?;
+        let mut token = GenuineToken::recognise(self, ring, request.token.trim(), request.consume, now).await?;
         if request.consume && token.spent_by() == Some(&spender) {
             request.check_expectations(&token.claims)?;
             return Ok(token);
         }
 
-        let verdict = match self.judge_token(ring, &token, request, now).await {
+        let verdict = match self.judge_token(ring, &mut token, request, now).await {
             Err(failure) if failure.code().is_server_failure() => return Err(failure),
             verdict => verdict,
         };
@@ -64,16 +64,19 @@ impl Challenges {
     async fn judge_token(
         &self,
         ring: &Ring,
-        token: &GenuineToken,
+        token: &mut GenuineToken,
         request: &TokenRequest<'_>,
         now: Timestamp,
     ) -> Result<Tenant> {
         token.check_signing_key(ring)?;
         let record = token.check_unexpired(now)?;
         request.check_expectations(&token.claims)?;
-        let agent = self.check_standing(record).await.map_err(voids_token)?;
+        let claimant = self.check_standing(record).await.map_err(voids_token)?;
         token.check_unspent()?;
-        Ok(agent.unwrap_or_else(|| request.caller.clone()))
+        let Some(Claimant { agent: Some(agent), tenant, .. }) = claimant else { return Ok(request.caller.clone()) };
+        // Sites grant rights to a domain, so the answer has none that was lost since the proof.
+        token.claims.agent_domain = agent.domain;
+        Ok(tenant)
     }
 
     /// The site's limit spares a good token's spend and first check, since anyone who holds a token can use it up.

@@ -1,10 +1,11 @@
 //! What a replica keeps of the registry, and the names that it keeps it under.
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
 use notahuman_common::{Result, fair::Tenant};
 use notahuman_protocol::{
     Code, Mode, Refusal, Timestamp,
+    domain::Domain,
     id::{AgentId, KeyId, SiteId, SiteKey},
     key::{PublicKey, any_base64, base64url},
     origin::OriginPattern,
@@ -21,10 +22,20 @@ use crate::{AgentStatus, KeyStatus, SiteStatus};
 /// Roughly the bytes of an entry with no lists, and of its place in the cache.
 pub(super) const ENTRY_BYTES: usize = 640;
 
-macro_rules! keys {
-    () => {
-        "select k.id as key_id, k.status as key_status, public_key, a.id, a.owner_id, a.name, a.status
-         from agent_keys k join agents a on a.id = k.agent_id "
+/// The permanent key that meets the condition, or else the short-lived one.
+macro_rules! key_where {
+    ($condition:literal) => {
+        concat!(
+            "select key_id, k.status as key_status, public_key, expires_at, a.id, a.owner_id, a.name, a.status, domain
+             from (select id as key_id, agent_id, status, public_key, thumbprint, activated_at, null as expires_at
+                   from agent_keys
+                   union all
+                   select key_id, agent_id, status, public_key, thumbprint, activated_at, expires_at from workload_keys) k
+             join agents a on a.id = k.agent_id left join agent_profiles p on p.agent_id = a.id
+             where ",
+            $condition,
+            " order by expires_at nulls first limit 1"
+        )
     };
 }
 
@@ -49,13 +60,33 @@ pub struct SiteSecret {
     pub(super) expires_at: Option<Timestamp>,
 }
 
-#[derive(Debug, FromRow)]
+#[derive(Debug, Clone, FromRow)]
 pub struct CachedAgent {
     pub id: AgentId,
     /// `None` once it is deleted.
     pub owner_id: Option<Uuid>,
     pub name: String,
     pub status: AgentStatus,
+    /// Only while it is proven.
+    pub domain: Option<Domain>,
+}
+
+/// An agent, with what its keys' entries do not repeat.
+#[derive(Debug, FromRow)]
+pub struct CachedProfile {
+    #[sqlx(flatten)]
+    pub(super) agent: CachedAgent,
+    pub published: bool,
+    /// Of its active, permanent keys.
+    pub(super) key_ids: Vec<KeyId>,
+}
+
+impl Deref for CachedProfile {
+    type Target = CachedAgent;
+
+    fn deref(&self) -> &CachedAgent {
+        &self.agent
+    }
 }
 
 #[derive(Debug)]
@@ -63,6 +94,8 @@ pub struct CachedKey {
     pub id: KeyId,
     pub status: KeyStatus,
     pub public: PublicKey,
+    /// Only a workload's key has one.
+    pub expires_at: Option<Timestamp>,
     pub agent: CachedAgent,
 }
 
@@ -92,24 +125,38 @@ impl CachedAgent {
     }
 
     pub fn subject(&self) -> Subject {
-        Subject { id: self.id.as_str().to_owned(), name: self.name.clone() }
+        let domain = self.domain.clone().map(String::from);
+        Subject { id: self.id.as_str().to_owned(), name: self.name.clone(), domain }
     }
 }
 
 impl CachedKey {
     /// Straight from Postgres.
     pub(crate) async fn load(db: impl PgExecutor<'_>, id: &KeyId) -> sqlx::Result<Option<Self>> {
-        sqlx::query_as(concat!(keys!(), "where k.id = $1")).bind(id).fetch_optional(db).await
+        sqlx::query_as(key_where!("key_id = $1")).bind(id).fetch_optional(db).await
     }
 
     /// Whether the agent may verify with this key.
     pub fn check(&self) -> Result<(), Code> {
         self.agent.check()?;
         match self.status {
+            _ if self.has_expired() => Err(Code::KeyRevoked),
             KeyStatus::Active => Ok(()),
             KeyStatus::Pending => Err(Code::KeyPending),
             KeyStatus::Revoked => Err(Code::KeyRevoked),
         }
+    }
+
+    /// Words what [`Self::check`] gave for the key's holder.
+    pub fn explain(&self, code: Code) -> Refusal {
+        if code == Code::KeyRevoked && self.has_expired() {
+            return code.because("This short-lived key has expired. Register a new one with the platform's token.");
+        }
+        code.into()
+    }
+
+    fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|end| Timestamp::now() >= end)
     }
 }
 
@@ -119,6 +166,7 @@ impl FromRow<'_, PgRow> for CachedKey {
             id: row.try_get("key_id")?,
             status: row.try_get("key_status")?,
             public: PublicKey::from_text(row.try_get("public_key")?).map_err(|why| sqlx::Error::Decode(why.into()))?,
+            expires_at: row.try_get("expires_at")?,
             agent: CachedAgent::from_row(row)?,
         })
     }
@@ -128,7 +176,7 @@ impl FromRow<'_, PgRow> for CachedKey {
 pub(super) enum Entry {
     Site(Arc<CachedSite>),
     Secret(Arc<SiteSecret>),
-    Agent(Arc<CachedAgent>),
+    Agent(Arc<CachedProfile>),
     Key(Arc<CachedKey>),
     /// A thumbprint that the registry lacks, of a key that a directory on this host has.
     Unregistered(Tenant),
@@ -183,8 +231,8 @@ impl CacheName<'_> {
 #[instrument(name = "registry.read", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub(super) async fn load(db: &PgPool, name: &str) -> Result<Option<Entry>> {
     macro_rules! load {
-        ($variant:ident, $argument:expr, $($sql:expr),+) => {
-            sqlx::query_as(concat!($($sql),+)).bind($argument).fetch_optional(db).await?.map(Arc::new).map(Entry::$variant)
+        ($variant:ident, $argument:expr, $sql:expr) => {
+            sqlx::query_as($sql).bind($argument).fetch_optional(db).await?.map(Arc::new).map(Entry::$variant)
         };
     }
     Ok(match name.split_once([':', '_']).unwrap_or_default() {
@@ -200,9 +248,15 @@ pub(super) async fn load(db: &PgPool, name: &str) -> Result<Option<Entry>> {
             "select case mode when 'live' then site_key else test_site_key end as site_key, site_id, owner_id, expires_at
              from site_secrets join sites on id = site_id where hash = $1"
         ),
-        ("agent", _) => load!(Agent, name, "select id, owner_id, name, status from agents where id = $1"),
-        ("key", _) => load!(Key, name, keys!(), "where k.id = $1"),
-        ("thumbprint", thumbprint) => load!(Key, thumbprint, keys!(), "where thumbprint = $1 and activated_at is not null"),
+        ("agent", _) => load!(
+            Agent,
+            name,
+            "select id, owner_id, name, status, domain, coalesce(published, false) as published,
+                 array(select id from listed_keys($1) where status = 'active' order by id) as key_ids
+             from agents left join agent_profiles on agent_id = id where id = $1"
+        ),
+        ("key", _) => load!(Key, name, key_where!("key_id = $1")),
+        ("thumbprint", thumbprint) => load!(Key, thumbprint, key_where!("thumbprint = $1 and activated_at is not null")),
         _ => None,
     })
 }

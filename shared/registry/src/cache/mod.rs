@@ -24,9 +24,9 @@ use parking_lot::Mutex;
 use sqlx::PgPool;
 use uuid::Uuid;
 
-use crate::SiteStatus;
+use crate::{KeyStatus, SiteStatus};
 
-pub use entries::{CacheName, CachedAgent, CachedKey, CachedSite, SiteSecret};
+pub use entries::{CacheName, CachedAgent, CachedKey, CachedProfile, CachedSite, SiteSecret};
 pub use write::Write;
 
 const MAX_BYTES: usize = 96 << 20;
@@ -35,6 +35,7 @@ const MAX_MISSES: u64 = 10_000;
 pub struct Registry {
     pub(crate) db: PgPool,
     pub(crate) limits: Arc<Limits>,
+    pub(crate) queues: crate::keys::Queues,
     redis: Redis,
     found: FairCache<Entry>,
     /// Apart from `found`, so that a flood of unknown names evicts nothing real.
@@ -52,6 +53,7 @@ impl Registry {
         Self {
             db,
             limits,
+            queues: Default::default(),
             redis,
             found: FairCache::new(MAX_BYTES),
             missing: Cache::new(MAX_MISSES),
@@ -84,21 +86,35 @@ impl Registry {
 
     /// The key, if it is this agent's.
     pub async fn key(&self, agent: &str, id: &KeyId) -> Result<Option<Arc<CachedKey>>> {
-        Ok(match self.get(CacheName::Key(id)).await? {
-            Some(Entry::Key(key)) if key.agent.id.as_str() == agent => Some(key),
-            _ => None,
-        })
+        Ok(self.key_named(CacheName::Key(id)).await?.filter(|key| key.agent.id.as_str() == agent))
     }
 
     /// The key with this thumbprint, if it was ever active.
     pub async fn key_by_thumbprint(&self, thumbprint: &str) -> Result<Option<Arc<CachedKey>>> {
-        Ok(match self.get(CacheName::Thumbprint(thumbprint)).await? {
-            Some(Entry::Key(key)) => Some(key),
-            _ => None,
-        })
+        self.key_named(CacheName::Thumbprint(thumbprint)).await
     }
 
-    pub async fn agent(&self, id: &AgentId) -> Result<Option<Arc<CachedAgent>>> {
+    async fn key_named(&self, name: CacheName<'_>) -> Result<Option<Arc<CachedKey>>> {
+        let Some(Entry::Key(key)) = self.get(name).await? else { return Ok(None) };
+        if key.expires_at.is_none() {
+            return Ok(Some(key));
+        }
+        // A change to an agent does not outdate its hundreds of short-lived keys, so their copy of it may be stale.
+        let present = self.agent(&key.agent.id).await?;
+        Ok(present.map(|present| Arc::new(CachedKey { id: key.id.clone(), agent: present.agent.clone(), ..*key })))
+    }
+
+    /// The agent's active keys, but for short-lived ones.
+    pub async fn permanent_keys(&self, agent: &CachedProfile) -> Result<Vec<Arc<CachedKey>>> {
+        let mut keys = Vec::new();
+        // A key's own entry has the last word, as an older replica outdates only that when it revokes the key.
+        for id in &agent.key_ids {
+            keys.extend(self.key(agent.id.as_str(), id).await?.filter(|key| key.status == KeyStatus::Active));
+        }
+        Ok(keys)
+    }
+
+    pub async fn agent(&self, id: &AgentId) -> Result<Option<Arc<CachedProfile>>> {
         Ok(match self.get(CacheName::Agent(id)).await? {
             Some(Entry::Agent(agent)) => Some(agent),
             _ => None,
