@@ -35,7 +35,7 @@ const MAX_MISSES: u64 = 10_000;
 pub struct Registry {
     pub(crate) db: PgPool,
     pub(crate) limits: Arc<Limits>,
-    pub(crate) queues: crate::keys::Queues,
+    pub(crate) queues: crate::queues::Queues,
     redis: Redis,
     found: FairCache<Entry>,
     /// Apart from `found`, so that a flood of unknown names evicts nothing real.
