@@ -1,7 +1,7 @@
 -- Published agents, proven domains, and workloads.
 
 create table domains (
-    owner_id uuid not null,
+    owner_id uuid not null references organizations on delete cascade,
     -- Lower-case ASCII, with punycode for the rest.
     domain text collate "C" not null,
     -- What the TXT record must hold. Each organisation has its own, so several can prove one domain.

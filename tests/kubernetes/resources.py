@@ -28,13 +28,17 @@ def nudge(apps, resource):
 
 
 def prove_in_a_pod(apps, secret):
-    """Gives whether the pod succeeded, and what it printed."""
+    return run_prover(apps, {"NOTAHUMAN_IDENTITY": "/identity/identity.json"}, {"secret": {"secretName": secret}})
+
+
+def run_prover(apps, env, volume, **more):
+    """Gives whether the pod succeeded, and what it printed. It has `volume` at /identity, and `more` in its spec."""
     challenge = ok("POST", "challenges", {"site_key": apps.secret("shop")["NOTAHUMAN_SITE_KEY"]})
     container = {
         "name": "agent",
         "image": IMAGE,
         "command": ["notahuman", "prove", challenge["challenge_url"], "--origin", ORIGIN],
-        "env": [{"name": "NOTAHUMAN_IDENTITY", "value": "/identity/identity.json"}],
+        "env": [{"name": name, "value": value} for name, value in env.items()],
         "volumeMounts": [{"name": "identity", "mountPath": "/identity"}],
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
@@ -43,7 +47,8 @@ def prove_in_a_pod(apps, secret):
         "hostAliases": [{"ip": INGRESS_IP, "hostnames": [HOST]}],
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
-        "volumes": [{"name": "identity", "secret": {"secretName": secret}}],
+        "volumes": [{"name": "identity", **volume}],
+        **more,
     }
     apps.kubectl("delete", "pod/agent", "--ignore-not-found")
     apps.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "agent"}, "spec": spec})
@@ -66,7 +71,7 @@ def a_pod_verifies_with_the_mounted_secret(apps, owner):
     succeeded, token = prove_in_a_pod(apps, "nova")
     assert succeeded, token
     body = {"token": token, "secret": apps.secret("shop")["NOTAHUMAN_SECRET"], "consume": True}
-    assert ok("POST", "tokens/verify", body)["agent"] == {"id": agent["id"], "name": "Nova"}
+    assert ok("POST", "tokens/verify", body)["agent"] == {"id": agent["id"], "name": "Nova", "domain": None}
 
 
 def the_dashboard_names_the_resources(apps, owner):

@@ -9,6 +9,7 @@ pub mod directory;
 pub mod generated;
 mod ingress;
 pub mod load;
+pub mod platform;
 pub mod redis_nodes;
 pub mod steps;
 

@@ -1,4 +1,5 @@
-//! An `Agent` is an agent in the registry with an active key, and a Secret with its identity file.
+//! An `Agent` is an agent in the registry with an active key and a Secret with its identity file, or else with a
+//! trust for a service account.
 
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
@@ -6,12 +7,13 @@ use notahuman::{Identity, KeyState, Registration, StoredKey};
 use notahuman_audit::Author;
 use notahuman_challenges::registration::{self, Upload};
 use notahuman_protocol::{
-    Code, Timestamp, id::AgentId, key::PrivateKey, proof::Proof, text::non_empty, verification::Verification,
+    Code, Timestamp, key::PrivateKey, parse_field, proof::Proof, text::non_empty, verification::Verification,
 };
 use notahuman_registry::{
     AgentStatus, KeyStatus, Registry,
     agents::{self, AgentChanges, NewAgent},
     keys::{self, Key, NewKey},
+    trusts,
 };
 
 use crate::{
@@ -19,6 +21,7 @@ use crate::{
     failure::{Failure, Result},
     reconcile::{Credentials, Registered},
     resources::Agent,
+    service_accounts,
 };
 
 const FILE: &str = "identity.json";
@@ -30,11 +33,33 @@ impl Agent {
         let name = self.spec.display_name.clone().unwrap_or_else(|| self.name_any());
         Ok(NewAgent::parse(&name, self.spec.description.as_deref(), self.spec.website.as_deref())?)
     }
+
+    /// `None` if the agent is as the spec says.
+    fn changes_to(&self, agent: &agents::Agent) -> Result<Option<AgentChanges>> {
+        let NewAgent { name, description, website, .. } = self.wanted()?;
+        let domain = self.spec.domain.as_deref().map(|text| parse_field("domain", text)).transpose()?;
+        let published = self.spec.published.unwrap_or(false);
+        let is_same = name.as_str() == agent.name
+            && non_empty(description.clone()) == agent.description
+            && non_empty(website.clone()) == agent.website
+            && (published, &domain) == (agent.published, &agent.domain);
+        Ok((!is_same).then_some(AgentChanges {
+            name: Some(name),
+            description: Some(description),
+            website: Some(website),
+            published: Some(published),
+            domain: Some(domain),
+        }))
+    }
 }
 
 impl Registered for Agent {
     fn secret_name(&self) -> Option<&str> {
         self.spec.secret_name.as_deref()
+    }
+
+    fn needs_secret(&self) -> bool {
+        self.spec.service_account_name.is_none()
     }
 
     fn organization(&self) -> Option<&str> {
@@ -53,13 +78,20 @@ impl Registered for Agent {
             AgentStatus::Disabled => return Err(Code::AgentDisabled.into()),
             _ => {}
         }
-        let NewAgent { name, description, website } = self.wanted()?;
-        if name.as_str() != agent.name
-            || non_empty(description.clone()) != agent.description
-            || non_empty(website.clone()) != agent.website
-        {
-            let changes = AgentChanges { name: Some(name), description: Some(description), website: Some(website) };
+        let trust = match &self.spec.service_account_name {
+            Some(name) => {
+                Some(service_accounts::trust(&context.kube, &self.namespace().unwrap_or_default(), name).await?)
+            }
+            None => None,
+        };
+        // Before the settings, so that a domain that has lapsed does not hold back the cluster's new keys.
+        trusts::manage(registry, author, &agent, trust).await?;
+        if let Some(changes) = self.changes_to(&agent)? {
             agents::update(registry, author, &agent.id, changes).await?;
+        }
+        if !self.needs_secret() {
+            revoke_ours(registry, author, &agent).await?;
+            return Ok(Credentials::new());
         }
 
         let key = match registered_key(registry, &agent, has).await? {
@@ -68,7 +100,7 @@ impl Registered for Agent {
             Some((_, KeyStatus::Revoked)) => {
                 return Err(Failure::new("KeyRevoked", "The key was revoked. Delete the Secret to get a new one."));
             }
-            _ => replace_key(context, author, &agent.id, &keys::list(registry, &agent).await?).await?,
+            _ => replace_key(context, author, &agent).await?,
         };
         let mut identity = Identity::default();
         identity.issuers.insert(context.challenges.issuer.clone(), Registration { keys: vec![key] });
@@ -98,18 +130,23 @@ async fn registered_key(
     Ok(known.map(|key| (stored, key.status)))
 }
 
-/// Our older keys are revoked first, so a run that is cut short leaves no active key that the next one does not end.
-async fn replace_key(context: &Context, author: &Author, agent_id: &AgentId, registered: &[Key]) -> Result<StoredKey> {
-    let Context { registry, challenges, verify, .. } = context;
+async fn revoke_ours(registry: &Registry, author: &Author, agent: &agents::Agent) -> Result<()> {
     let is_ours = |key: &&Key| key.label.as_deref() == Some(KEY_LABEL) && key.status != KeyStatus::Revoked;
-    for key in registered.iter().filter(is_ours) {
-        keys::revoke(registry, author, agent_id, &key.id).await?;
+    for key in keys::list_permanent(registry, agent).await?.iter().filter(is_ours) {
+        keys::revoke(registry, author, &agent.id, &key.id).await?;
     }
+    Ok(())
+}
+
+/// Our older keys are revoked first, so a run that is cut short leaves no active key that the next one does not end.
+async fn replace_key(context: &Context, author: &Author, agent: &agents::Agent) -> Result<StoredKey> {
+    let Context { registry, challenges, verify, .. } = context;
+    revoke_ours(registry, author, agent).await?;
     let private_key = PrivateKey::random();
     let new = NewKey::parse(&private_key.public().encode(), KEY_LABEL)?;
-    let uploaded = keys::upload(registry, author, agent_id, new).await?;
+    let uploaded = keys::upload(registry, author, &agent.id, new).await?;
     let Upload { key, challenge, .. } = registration::begin(challenges, uploaded).await?;
-    let proof = Proof::sign(&challenge, agent_id, &key.id, &private_key, Timestamp::now().seconds());
+    let proof = Proof::sign(&challenge, &agent.id, &key.id, &private_key, Timestamp::now().seconds());
     verify.send::<Verification>(verify.request(reqwest::Method::POST, "/verify").json(&proof)).await?;
     Ok(StoredKey {
         state: KeyState::Active,

@@ -8,6 +8,7 @@ mod owner;
 mod reconcile;
 mod resources;
 pub mod secrets;
+mod service_accounts;
 mod site;
 
 use std::sync::Arc;

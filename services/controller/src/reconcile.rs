@@ -58,6 +58,10 @@ pub trait Registered:
 {
     fn secret_name(&self) -> Option<&str>;
 
+    fn needs_secret(&self) -> bool {
+        true
+    }
+
     fn organization(&self) -> Option<&str>;
 
     /// Gives the new id. Until `sync`, nobody has a credential for it.
@@ -114,10 +118,11 @@ async fn apply<R: Registered>(api: &Api<R>, resource: &mut R, context: &Context)
     let name = resource.secret_name().map_or_else(|| resource.name_any(), str::to_owned);
     let existing = secrets.get_opt(&name).await?;
     let is_ours = |secret: &Secret| secret.owner_references().iter().any(|by| Some(&by.uid) == resource.uid().as_ref());
-    if existing.as_ref().is_some_and(|secret| !is_ours(secret)) {
+    if resource.needs_secret() && existing.as_ref().is_some_and(|secret| !is_ours(secret)) {
         let why = format!("The Secret {name} belongs to something else. Delete it, or set spec.secretName.");
         return Err(Failure::new("SecretTaken", why));
     }
+    let existing = existing.filter(is_ours);
     let (author, id) = match registration(resource, &context.db).await? {
         Some(registration) => registration,
         None => register(api, resource, context).await?,
@@ -214,7 +219,7 @@ async fn clean_up<R: Registered>(resource: &R, Context { db, registry, .. }: &Co
 /// Sets the `Ready` condition, and says when to look again.
 async fn report<R: Registered>(api: &Api<R>, resource: &R, failure: Option<&Failure>) -> Result<Action> {
     let (status, reason, message) = match failure {
-        None => ("True", "Registered", "It is in the registry, and its Secret is up to date."),
+        None => ("True", "Registered", "It is in the registry, and any Secret that it has is up to date."),
         Some(failure) => ("False", failure.reason.as_str(), failure.message.as_str()),
     };
     let before = resource.status().and_then(|status| status.conditions.first());

@@ -91,7 +91,7 @@ pub enum Effect {
     namespaced,
     category = "notahuman",
     status = "Status",
-    doc = "A registered agent. Its identity file is put in a Secret, for its pods to mount.",
+    doc = "A registered agent. Its identity file is put in a Secret, for its pods to mount, unless it names their service account.",
     printcolumn(name = "Id", type_ = "string", json_path = ".status.id"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
@@ -106,6 +106,14 @@ pub struct AgentSpec {
     pub description: Option<String>,
     #[schemars(length(max = 300))]
     pub website: Option<String>,
+    /// Serve its keys at /a/ID, so that other deployments can verify it.
+    pub published: Option<bool>,
+    /// One of the organisation's proven domains.
+    #[schemars(length(max = 253))]
+    pub domain: Option<String>,
+    /// A service account of this namespace. Its pods become the agent with a projected token, and no Secret is made.
+    #[schemars(length(min = 1, max = 253))]
+    pub service_account_name: Option<String>,
     /// The Secret to make. By default, it has the resource's name.
     pub secret_name: Option<String>,
     /// The id or name of an organisation in which the controller's account is an editor. By default, that account's own.

@@ -3,7 +3,9 @@
 use notahuman_audit::{Action, Author, Change};
 use notahuman_common::{Result, http::present, limits::Limit};
 use notahuman_protocol::{
-    Code, Mode, Timestamp,
+    Code, Mode, Origin, Timestamp,
+    directory::DirectoryUrl,
+    domain::Domain,
     id::AgentId,
     parse_field,
     text::{Description, Name, Website, non_empty},
@@ -15,7 +17,7 @@ use tracing::instrument;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{AgentStatus, Idempotency, Registry, Write, idempotency};
+use crate::{AgentStatus, Idempotency, Registry, Write, idempotency, profiles};
 
 const MAX_AGENTS: i64 = 50;
 
@@ -25,6 +27,13 @@ pub struct Agent {
     pub name: String,
     pub description: Option<String>,
     pub website: Option<String>,
+    /// Whether its keys are served at `directory_url`.
+    pub published: bool,
+    /// Its id at any other deployment. Null unless it is published.
+    #[sqlx(skip)]
+    pub directory_url: Option<String>,
+    /// One of its organisation's proven domains. Null while that has lapsed.
+    pub domain: Option<Domain>,
     pub status: AgentStatus,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -33,6 +42,11 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Fills in `directory_url`, for an answer.
+    pub fn at(self, issuer: &Origin) -> Self {
+        Self { directory_url: self.published.then(|| DirectoryUrl::published(issuer, &self.id).into()), ..self }
+    }
+
     /// A revoked agent can only be read and deleted.
     pub(crate) fn unrevoked(self) -> Result<Self> {
         if self.status == AgentStatus::Revoked { Err(Code::AgentRevoked.into()) } else { Ok(self) }
@@ -40,7 +54,10 @@ impl Agent {
 
     /// What the audit log keeps of it.
     fn settings(&self) -> Value {
-        json!({ "name": self.name, "description": self.description, "website": self.website, "status": self.status })
+        json!({
+            "name": self.name, "description": self.description, "website": self.website,
+            "published": self.published, "domain": self.domain, "status": self.status,
+        })
     }
 }
 
@@ -50,9 +67,13 @@ pub struct NewAgent {
     pub name: Name,
     pub description: Option<Description>,
     pub website: Option<Website>,
+    /// Serves its keys at `/a/{agent_id}`, so that other deployments can verify it. False by default.
+    pub published: Option<bool>,
+    /// One of the organisation's proven domains.
+    pub domain: Option<Domain>,
 }
 
-/// Null clears the description or the website.
+/// Null clears the description, the website or the domain.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AgentChanges {
@@ -61,6 +82,9 @@ pub struct AgentChanges {
     pub description: Option<Option<Description>>,
     #[serde(default, deserialize_with = "present")]
     pub website: Option<Option<Website>>,
+    pub published: Option<bool>,
+    #[serde(default, deserialize_with = "present")]
+    pub domain: Option<Option<Domain>>,
 }
 
 impl NewAgent {
@@ -70,6 +94,8 @@ impl NewAgent {
             name: parse_field("name", name)?,
             description: description.map(|text| parse_field("description", text)).transpose()?,
             website: website.map(|text| parse_field("website", text)).transpose()?,
+            published: None,
+            domain: None,
         })
     }
 }
@@ -80,6 +106,7 @@ pub struct PublicAgent {
     pub id: String,
     pub owner_id: Option<Uuid>,
     pub name: String,
+    pub domain: Option<Domain>,
     pub status: AgentStatus,
 }
 
@@ -93,8 +120,13 @@ pub enum Transition {
 macro_rules! select_agents {
     ($rest:literal) => {
         sqlx::query_as(concat!(
-            "select *, (select max(last_used_at) from listed_keys(agents.id) k join key_usage on key_id = k.id)
-             as last_used_at from agents where owner_id = $1 ",
+            "select agents.*, coalesce(published, false) as published, domain, greatest(
+                 (select max(last_used_at) from listed_keys(agents.id) k join key_usage on key_id = k.id),
+                 (select max(last_used_at) from workload_keys k join key_usage using (key_id)
+                  where k.agent_id = agents.id and k.status = 'active'),
+                 (select max(last_used_at) from trusts t where t.agent_id = agents.id)
+             ) as last_used_at
+             from agents left join agent_profiles p on p.agent_id = id where owner_id = $1 ",
             $rest
         ))
     };
@@ -118,7 +150,9 @@ pub(crate) async fn load(db: impl PgExecutor<'_>, owner: Uuid, id: &AgentId) -> 
 /// Those of `ids` that are registered, whoever owns them.
 #[instrument(name = "agents.look_up", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn look_up(registry: &Registry, ids: &[&str]) -> Result<Vec<PublicAgent>> {
-    let agents = sqlx::query_as("select id, owner_id, name, status from agents where id = any($1)");
+    let agents = sqlx::query_as(
+        "select id, owner_id, name, domain, status from agents left join agent_profiles on agent_id = id where id = any($1)",
+    );
     Ok(agents.bind(ids).fetch_all(&registry.db).await?)
 }
 
@@ -173,6 +207,7 @@ pub(crate) async fn insert(write: &mut Write<'_>, new: NewAgent) -> Result<(Agen
         );
         let insert = insert.bind(&id).bind(owner).bind(&new.name).bind(&description).bind(&website);
         if insert.execute(write.db()).await?.rows_affected() == 1 {
+            profiles::set(write, &id, new.published, new.domain.map(Some)).await?;
             write.outdate_agent(&id).await?;
             let agent = load(write.db(), owner, &id).await?;
             let change = Change::new(Action::AgentCreated, id).after(agent.settings());
@@ -202,6 +237,7 @@ pub async fn update(registry: &Registry, author: &Author, id: &AgentId, changes:
         .bind(changes.website.map_or(agent.website, non_empty))
         .execute(write.db())
         .await?;
+    profiles::set(&mut write, id, changes.published, changes.domain).await?;
     finish(write, Action::AgentUpdated, id, &before).await
 }
 
@@ -220,12 +256,14 @@ pub async fn transition(registry: &Registry, author: &Author, id: &AgentId, tran
             Action::AgentEnabled,
             "update agents set updated_at = now(), status = case
                  when exists (select from listed_keys($1) where activated_at is not null) then 'active'
+                 when exists (select from workload_keys where agent_id = $1 and activated_at is not null) then 'active'
                  else 'pending' end
              where id = $1",
         ),
         Transition::Revoke => (
             Action::AgentRevoked,
-            "with keys as (update agent_keys set status = 'revoked', revoked_at = now() where agent_id = $1 and status <> 'revoked')
+            "with keys as (update agent_keys set status = 'revoked', revoked_at = now() where agent_id = $1 and status <> 'revoked'),
+             short_lived as (update workload_keys set status = 'revoked', revoked_at = now() where agent_id = $1 and status <> 'revoked')
              update agents set status = 'revoked', revoked_at = now(), updated_at = now() where id = $1",
         ),
     };
@@ -238,6 +276,7 @@ pub async fn transition(registry: &Registry, author: &Author, id: &AgentId, tran
 pub async fn delete(registry: &Registry, author: &Author, id: &AgentId) -> Result<()> {
     let (mut write, agent) = edit(registry, author, id).await?;
     delete_tokens(write.db(), id).await?;
+    profiles::delete(&mut write, id).await?;
     let blank = sqlx::query(
         "with listed as (select array(select id from listed_keys($1)) as ids),
          unproven as (delete from agent_keys using listed where id = any(ids) and activated_at is null),

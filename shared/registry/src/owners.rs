@@ -21,7 +21,7 @@ pub struct Setup {
     pub sites: Vec<String>,
     /// Those that are not revoked, the most useful first.
     pub agents: Vec<String>,
-    /// Whether one of those agents has an active key.
+    /// Whether one of those agents has an active key, or has had a workload.
     pub has_key: bool,
 }
 
@@ -53,7 +53,8 @@ pub async fn setup(registry: &Registry, owner: Uuid, ignored_description: &str) 
          )
          select array(select id from sites where owner_id = $1) as sites,
              array(select id from own order by status = 'active' desc, created_at desc) as agents,
-             exists (select from own join agent_keys k on agent_id = own.id where k.status = 'active') as has_key",
+             exists (select from own join agent_keys k on agent_id = own.id where k.status = 'active')
+                 or exists (select from own join trusts on agent_id = own.id where last_used_at is not null) as has_key",
     );
     Ok(setup.bind(owner).bind(ignored_description).fetch_one(&registry.db).await?)
 }

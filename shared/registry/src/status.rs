@@ -1,4 +1,4 @@
-//! The states of a site, an agent and a key.
+//! The states of a site, an agent, a key and a domain.
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -20,4 +20,5 @@ macro_rules! status {
 
 status!(SiteStatus { Active, Disabled });
 status!(AgentStatus { Pending, Active, Disabled, Revoked, Deleted });
+status!(DomainStatus { Pending, Proven, Lapsed });
 status!(KeyStatus { Pending, Active, Revoked });

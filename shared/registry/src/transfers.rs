@@ -16,7 +16,7 @@ use crate::{
     KeyStatus, Registry, Write,
     agents::{self, Agent},
     keys::{self, Key},
-    managed,
+    managed, profiles,
     sites::{self, Site},
 };
 
@@ -68,6 +68,8 @@ pub async fn agent(registry: &Registry, author: &Author, id: &AgentId, to: Uuid)
         .await?;
     // After the update, which has waited for any token that was being made.
     agents::delete_tokens(write.db(), id).await?;
+    profiles::set(&mut write, id, None, Some(None)).await?;
+    profiles::end_trusts(&mut write, id, None).await?;
     let agent = agents::load(write.db(), to, id).await?;
     let mut keys = keys::load_listed(write.db(), &agent).await?;
     keys.retain(|key| key.status != KeyStatus::Revoked);

@@ -44,8 +44,8 @@ struct AgentDetails {
     recent: Vec<Event>,
 }
 
-fn one(agent: Agent) -> Tagged<OneAgent> {
-    tagged(agent.updated_at, OneAgent { agent })
+fn one(state: &State, agent: Agent) -> Tagged<OneAgent> {
+    tagged(agent.updated_at, OneAgent { agent: agent.at(&state.issuer) })
 }
 
 /// List agents
@@ -54,7 +54,8 @@ fn one(agent: Agent) -> Tagged<OneAgent> {
     responses((status = 200, description = "Newest first.", body = AgentList)),
 )]
 async fn list(state: State, access: Access) -> Result<Json<AgentList>> {
-    Ok(Json(AgentList { agents: agents::list(&state.registry, access.organization).await? }))
+    let agents = agents::list(&state.registry, access.organization).await?;
+    Ok(Json(AgentList { agents: agents.into_iter().map(|agent| agent.at(&state.issuer)).collect() }))
 }
 
 /// Create an agent
@@ -69,7 +70,7 @@ async fn list(state: State, access: Access) -> Result<Json<AgentList>> {
 async fn create(state: State, access: Access<Editor>, call: Call) -> Result<(StatusCode, Tagged<OneAgent>)> {
     Ok((
         StatusCode::CREATED,
-        one(agents::create(&state.registry, &access, call.json()?, Idempotency::of(&call)?).await?),
+        one(&state, agents::create(&state.registry, &access, call.json()?, Idempotency::of(&call)?).await?),
     ))
 }
 
@@ -80,7 +81,7 @@ async fn create(state: State, access: Access<Editor>, call: Call) -> Result<(Sta
     responses((status = 200, description = "The agent, its keys and its 25 latest proofs.", body = AgentDetails)),
 )]
 async fn read(state: State, access: Access, Param(id): Param<AgentId>) -> Result<Tagged<AgentDetails>> {
-    let agent = agents::find(&state.registry, access.organization, &id).await?;
+    let agent = agents::find(&state.registry, access.organization, &id).await?.at(&state.issuer);
     let keys = keys::list(&state.registry, &agent).await?;
     let filter = Filter { agent_id: Some(id.into()), limit: RECENT, ..Filter::default() };
     let recent =
@@ -103,7 +104,7 @@ async fn update(
     Param(id): Param<AgentId>,
     JsonBody(changes): JsonBody<AgentChanges>,
 ) -> Result<Tagged<OneAgent>> {
-    agents::update(&state.registry, &access, &id, changes).await.map(one)
+    agents::update(&state.registry, &access, &id, changes).await.map(|agent| one(&state, agent))
 }
 
 /// Delete an agent
@@ -132,7 +133,7 @@ async fn disable(
     Param(id): Param<AgentId>,
     _: NoBody,
 ) -> Result<Tagged<OneAgent>> {
-    agents::transition(&state.registry, &access, &id, Transition::Disable).await.map(one)
+    agents::transition(&state.registry, &access, &id, Transition::Disable).await.map(|agent| one(&state, agent))
 }
 
 /// Enable an agent
@@ -147,7 +148,7 @@ async fn enable(
     Param(id): Param<AgentId>,
     _: NoBody,
 ) -> Result<Tagged<OneAgent>> {
-    agents::transition(&state.registry, &access, &id, Transition::Enable).await.map(one)
+    agents::transition(&state.registry, &access, &id, Transition::Enable).await.map(|agent| one(&state, agent))
 }
 
 /// Revoke an agent
@@ -164,5 +165,5 @@ async fn revoke(
     Param(id): Param<AgentId>,
     _: NoBody,
 ) -> Result<Tagged<OneAgent>> {
-    agents::transition(&state.registry, &access, &id, Transition::Revoke).await.map(one)
+    agents::transition(&state.registry, &access, &id, Transition::Revoke).await.map(|agent| one(&state, agent))
 }

@@ -15,11 +15,13 @@ use notahuman_registry::{
     agents,
     keys::{self, Key, NewKey},
     registration_tokens::{self, RegistrationToken},
+    workloads::NewWorkloadKey,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::identity::workloads;
 use crate::state::{Routes, State};
 
 pub fn routes() -> Routes {
@@ -52,9 +54,18 @@ struct Voided {
     voided: i64,
 }
 
+#[derive(ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "It only describes the body, which is read by the kind of its token.")]
+enum KeyRegistration {
+    Permanent(NewKey),
+    Workload(NewWorkloadKey),
+}
+
 /// List an agent's keys
 ///
 /// Of its revoked keys, the latest 20 that were once active are listed, and the latest 5 that never were.
+/// Its workloads' keys that have not expired come last.
 #[utoipa::path(
     get, path = "/api/v1/agents/{agent_id}/keys", operation_id = "listKeys", tag = "Keys", security(("session" = [])),
     params(("agent_id" = String, Path)),
@@ -142,15 +153,19 @@ async fn void_tokens(state: State, access: Access<Editor>, Param(id): Param<Agen
     Ok(Json(Voided { voided: registration_tokens::void(&state.registry, &access, &id).await? }))
 }
 
-/// Add a key with a registration token
+/// Add a key with a registration token, or a workload's token
 ///
-/// The token is used up only if the key is accepted.
+/// A registration token is used up only if the key is accepted. With a platform's JWT that one of the agent's trusts
+/// accepts, the body also has `agent_id`, and the key lasts an hour.
 #[utoipa::path(
     post, path = "/api/v1/registration/keys", operation_id = "registerKey", tag = "Keys", security(("registration_token" = [])),
-    request_body = NewKey,
+    request_body = KeyRegistration,
     responses((status = 201, description = "The pending key, and the challenge that activates it.", body = Upload)),
 )]
 async fn upload_with_token(state: State, call: Call) -> Result<(StatusCode, Json<Upload>)> {
+    if let Some(token) = call.bearer().ok().filter(workloads::is_platform_token) {
+        return Ok((StatusCode::CREATED, Json(workloads::register(&state, &call, &token).await?)));
+    }
     state.accounts.limits.by_network(Limit::RegistrationNetwork, &call.network).await?;
     let redemption = registration_tokens::check(&state.registry, &call.bearer()?, call.json()?).await?;
     if !memberships::is_enabled(state.db(), redemption.owner).await? {

@@ -14,14 +14,20 @@ use notahuman_registry::{
     registration_tokens::{self, RegistrationToken},
 };
 
-use super::{Flash, Id, Member, Page, Visit, events::Feed, form::Form, managed, transfer, view};
+use super::{
+    Flash, Id, Member, Page, Visit,
+    events::Feed,
+    form::Form,
+    identity::agent::{self as identity, Identity},
+    managed, transfer, view,
+};
 
 #[derive(Template)]
 #[template(path = "agents.html")]
 struct List<'a> {
     v: &'a Visit,
     agents: Vec<Agent>,
-    /// Those that have an active key.
+    /// Those that have an active key, or a trust.
     with_key: Vec<AgentId>,
 }
 
@@ -32,12 +38,13 @@ struct Details<'a> {
     agent: Agent,
     keys: Vec<Key>,
     managed_by: Option<String>,
+    identity: Identity,
     feed: Feed,
 }
 
 impl Details<'_> {
     fn has_key(&self) -> bool {
-        self.keys.iter().any(|key| key.status == KeyStatus::Active)
+        !self.identity.trusts.is_empty() || self.keys.iter().any(|key| key.status == KeyStatus::Active)
     }
 }
 
@@ -63,11 +70,12 @@ pub async fn create(member: Member<Editor>) -> Page {
 }
 
 pub async fn show(Member(v, access): Member, Id(id): Id<AgentId>) -> Page {
-    let agent = agents::find(&v.state.registry, access.organization, &id).await?;
-    let keys = keys::list(&v.state.registry, &agent).await?;
+    let agent = agents::find(&v.state.registry, access.organization, &id).await?.at(&v.state.issuer);
+    let keys = keys::list_permanent(&v.state.registry, &agent).await?;
+    let identity = Identity::of(&v, &access, &agent).await?;
     let managed_by = notahuman_registry::managed::resource(&v.state.registry, id.as_str()).await?;
     let feed = Feed::latest(&v, access.organization, Filter { agent_id: Some(id.into()), ..Filter::default() }).await?;
-    v.render(&Details { v: &v, agent, keys, managed_by, feed })
+    v.render(&Details { v: &v, agent, keys, managed_by, identity, feed })
 }
 
 pub async fn act(member: Member<Editor>, Id(id): Id<AgentId>) -> Page {
@@ -113,7 +121,7 @@ async fn perform(v: &Visit, access: &Access<Editor>, id: &AgentId) -> Result<Res
         "revoke-key" => {
             keys::revoke(registry, access, id, &form.parse("key_id")?).await.map(|_| v.done("The key is revoked."))
         }
-        _ => Err(Form::unknown_action()),
+        _ => identity::perform(v, access, &agent).await,
     }
 }
 
@@ -130,5 +138,6 @@ fn edits(form: &Form, agent: &Agent) -> Result<AgentChanges> {
         name: name.map(|text| parse_field("name", text)).transpose()?,
         description: description.map(|text| parse_field("description", text)).transpose()?.map(Some),
         website: website.map(|text| parse_field("website", text)).transpose()?.map(Some),
+        ..AgentChanges::default()
     })
 }

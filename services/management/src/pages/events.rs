@@ -14,7 +14,11 @@ use notahuman_registry::{
 };
 use uuid::Uuid;
 
-use super::{Member, Page, Visit, blocks, view};
+use super::{
+    Member, Page, Visit, blocks,
+    names::{self, Visitor},
+    view,
+};
 
 const FILTERS: [&str; 7] = ["site_id", "agent_id", "result", "mode", "kind", "since", "until"];
 
@@ -24,6 +28,8 @@ pub struct Feed {
     pub sites: Vec<Site>,
     /// The resource of each site that the controller manages.
     pub managed: HashMap<String, String>,
+    /// The events' agents, as they are now.
+    agents: Vec<Visitor>,
 }
 
 impl Feed {
@@ -32,12 +38,19 @@ impl Feed {
             tokio::try_join!(v.state.feeds.list(organization, filter), sites::list(&v.state.registry, organization))?;
         let ids: Vec<_> = sites.iter().map(|site| site.id.as_str()).collect();
         let managed = managed::resources(&v.state.registry, &ids).await?;
-        Ok(Self { page, sites, managed })
+        let agent_ids: Vec<_> = page.events.iter().filter_map(|event| event.agent_id.as_deref()).collect();
+        let agents = names::named(&v.state.registry, organization, &agent_ids).await?;
+        Ok(Self { page, sites, managed, agents })
     }
 
     /// The few that fit on another page.
     pub async fn latest(v: &Visit, organization: Uuid, filter: Filter) -> Result<Self> {
         Self::read(v, organization, &Filter { limit: Some(5), ..filter }).await
+    }
+
+    /// The present domain of the event's agent. An event keeps none of its own.
+    pub fn domain(&self, event: &Event) -> Option<&String> {
+        self.agents.iter().find(|agent| Some(&agent.id) == event.agent_id.as_ref())?.domain.as_ref()
     }
 
     /// The event's site, if it is this organisation's.

@@ -1,4 +1,4 @@
-//! The name and the page of an agent that has visited one of the organisation's sites.
+//! The name, the domain and the page of an agent that has visited one of the organisation's sites.
 
 use notahuman_common::Result;
 use notahuman_protocol::directory::DirectoryUrl;
@@ -11,6 +11,8 @@ use super::view;
 pub struct Visitor {
     pub id: String,
     pub name: String,
+    /// Proven, unlike the name.
+    pub domain: Option<String>,
     /// Its page among the organisation's agents, or else as a visitor.
     pub url: String,
 }
@@ -18,7 +20,7 @@ pub struct Visitor {
 impl Visitor {
     /// For an agent that may never have visited, whose name is therefore not to be shown.
     pub fn unnamed(id: &str) -> Self {
-        Self { id: id.to_owned(), name: String::new(), url: url(id) }
+        Self { id: id.to_owned(), name: String::new(), domain: None, url: url(id) }
     }
 }
 
@@ -27,12 +29,15 @@ pub async fn named(registry: &Registry, organization: Uuid, ids: &[&str]) -> Res
     let mut registered = agents::look_up(registry, ids).await?;
     registered.retain(|agent| agent.status != AgentStatus::Deleted);
     let visitor = |id: &&str| {
-        let (name, is_own) = match (registered.iter().find(|agent| agent.id == *id), id.parse::<DirectoryUrl>()) {
-            (Some(agent), _) => (agent.name.clone(), agent.owner_id == Some(organization)),
-            (None, Ok(directory)) => (directory.subject().name, false),
-            (None, Err(_)) => ("Deleted agent".to_owned(), false),
+        let (name, domain, is_own) = match (registered.iter().find(|agent| agent.id == *id), id.parse::<DirectoryUrl>())
+        {
+            (Some(agent), _) => {
+                (agent.name.clone(), agent.domain.clone().map(String::from), agent.owner_id == Some(organization))
+            }
+            (None, Ok(directory)) => (directory.subject().name, directory.subject().domain, false),
+            (None, Err(_)) => ("Deleted agent".to_owned(), None, false),
         };
-        Visitor { id: (*id).to_owned(), name, url: if is_own { format!("/agents/{id}") } else { url(id) } }
+        Visitor { id: (*id).to_owned(), name, domain, url: if is_own { format!("/agents/{id}") } else { url(id) } }
     };
     Ok(ids.iter().map(visitor).collect())
 }

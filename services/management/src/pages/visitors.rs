@@ -18,6 +18,7 @@ struct Details<'a> {
     v: &'a Visit,
     id: &'a str,
     name: String,
+    domain: Option<String>,
     sites: Vec<Site>,
     managed: HashMap<String, String>,
     /// For each site that it has visited: the site's id, and how many proofs were verified and rejected.
@@ -42,12 +43,13 @@ pub async fn show(Member(v, access): Member) -> Page {
     let site_ids: Vec<_> = sites.iter().map(|site| site.id.as_str()).collect();
     let counts = v.state.feeds.counts_by_site(&site_ids, id.as_str()).await?;
     let managed = managed::resources(&v.state.registry, &site_ids).await?;
-    let name = if counts.is_empty() {
-        id.to_string()
+    let (name, domain) = if counts.is_empty() {
+        (id.to_string(), None)
     } else {
-        named(&v.state.registry, access.organization, &[id.as_str()]).await?.remove(0).name
+        let visitor = named(&v.state.registry, access.organization, &[id.as_str()]).await?.remove(0);
+        (visitor.name, visitor.domain)
     };
-    v.render(&Details { v: &v, id: id.as_str(), name, sites, managed, counts })
+    v.render(&Details { v: &v, id: id.as_str(), name, domain, sites, managed, counts })
 }
 
 pub async fn act(member: Member<Editor>) -> Page {

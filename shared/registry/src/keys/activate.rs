@@ -12,6 +12,9 @@ use crate::{AgentStatus, CachedKey, KeyStatus, Registry};
 /// agent's other machines may be rotating too.
 #[instrument(name = "keys.activate", skip_all)]
 pub async fn activate(registry: &Registry, key: &CachedKey) -> Result<()> {
+    if key.expires_at.is_some() {
+        return super::workload::activate(registry, key).await;
+    }
     let owner = key.agent.owner_id.ok_or(Code::AgentUnknown)?;
     let mut write = registry.write(&Author::new(owner, Actor::Agent(key.agent.id.clone()))).await?;
     // Read again under the lock: a revocation or a transfer may have come since.
@@ -29,7 +32,10 @@ pub async fn activate(registry: &Registry, key: &CachedKey) -> Result<()> {
         done => done?,
     };
     write.outdate_key(&key.id, &key.public.thumbprint());
-    if current.agent.status == AgentStatus::Pending {
+    // A published agent's entry lists the keys of its directory.
+    let is_published =
+        sqlx::query_scalar("select exists (select from agent_profiles where agent_id = $1 and published)");
+    if current.agent.status == AgentStatus::Pending || is_published.bind(&key.agent.id).fetch_one(write.db()).await? {
         write.outdate_agent(&key.agent.id).await?;
     }
     if let Some((id, thumbprint)) = &replaced {

@@ -2,6 +2,7 @@
 
 mod activate;
 mod upload;
+mod workload;
 
 pub use activate::activate;
 use notahuman_audit::{self as audit, Action, Author, Change};
@@ -21,8 +22,8 @@ use crate::{
     agents::{self, Agent},
 };
 
-pub(crate) use upload::add;
 pub use upload::{NewKey, UncommittedKey, upload};
+pub(crate) use upload::{add, check_unused};
 
 /// The life of a registration challenge and of a registration token, in seconds.
 pub const REGISTRATION_TTL: u32 = 15 * 60;
@@ -40,10 +41,21 @@ pub struct Key {
     pub label: Option<String>,
     pub status: KeyStatus,
     /// While it is pending, the key that proving it revokes.
+    #[sqlx(default)]
     pub replaces: Option<KeyId>,
+    /// Only a workload's key has one.
+    #[sqlx(default)]
+    pub expires_at: Option<Timestamp>,
+    /// The trust by which a workload added it, until that is deleted.
+    #[sqlx(default)]
+    pub trust_id: Option<String>,
+    /// The `sub` of that workload's token.
+    #[sqlx(default)]
+    pub subject: Option<String>,
     pub created_at: Timestamp,
     pub activated_at: Option<Timestamp>,
     pub revoked_at: Option<Timestamp>,
+    #[sqlx(default)]
     pub last_used_at: Option<Timestamp>,
 }
 
@@ -65,8 +77,14 @@ macro_rules! select_keys {
     };
 }
 
-/// The keys that are not revoked, and the latest that are.
+/// The keys that are not revoked, and the latest that are: first the permanent ones, and then those of workloads.
 pub async fn list(registry: &Registry, agent: &Agent) -> Result<Vec<Key>> {
+    let mut keys = list_permanent(registry, agent).await?;
+    keys.extend(workload::list(&registry.db, &agent.id).await?);
+    Ok(keys)
+}
+
+pub async fn list_permanent(registry: &Registry, agent: &Agent) -> Result<Vec<Key>> {
     load_listed(&registry.db, agent).await
 }
 
@@ -75,7 +93,7 @@ pub(crate) async fn load_listed(db: impl PgExecutor<'_>, agent: &Agent) -> Resul
     Ok(select_keys!("listed_keys($1)", "order by created_at desc").bind(&agent.id).fetch_all(db).await?)
 }
 
-/// Any key of the agent, listed or not.
+/// Any permanent key of the agent, listed or not.
 pub async fn get(registry: &Registry, agent: &Agent, id: &KeyId) -> Result<Option<Key>> {
     load(&registry.db, agent, id).await
 }
@@ -93,11 +111,14 @@ async fn find(db: impl PgExecutor<'_>, agent: &Agent, id: &KeyId) -> Result<Key>
     Ok(load(db, agent, id).await?.ok_or(Code::NotFound)?)
 }
 
-/// Those of `agents` that have an active key.
+/// Those of `agents` that have an active key, or a trust by which to get one.
 #[instrument(name = "keys.holders", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn holders(registry: &Registry, agents: &[Agent]) -> Result<Vec<AgentId>> {
     let ids: Vec<_> = agents.iter().map(|agent| agent.id.as_str()).collect();
-    let holders = sqlx::query_scalar("select agent_id from agent_keys where agent_id = any($1) and status = 'active'");
+    let holders = sqlx::query_scalar(
+        "select agent_id from agent_keys where agent_id = any($1) and status = 'active'
+         union select agent_id from trusts where agent_id = any($1)",
+    );
     Ok(holders.bind(ids).fetch_all(&registry.db).await?)
 }
 
@@ -119,6 +140,9 @@ pub async fn allow_challenge(registry: &Registry, author: &Author, agent_id: &Ag
 pub async fn revoke(registry: &Registry, author: &Author, agent_id: &AgentId, id: &KeyId) -> Result<Key> {
     let mut write = registry.write(author).await?;
     let agent = agents::find_unrevoked(write.db(), author.organization, agent_id).await?;
+    if let Some(key) = workload::revoke(&mut write, agent_id, id).await? {
+        return write.commit(key.change(Action::KeyRevoked)).await.map(|()| key);
+    }
     let key = find(write.db(), &agent, id).await?;
     if key.status != KeyStatus::Revoked {
         mark_revoked(&mut write, &key).await?;

@@ -12,6 +12,7 @@ use notahuman_protocol::{
 };
 use serde::Deserialize;
 use serde_json::Value;
+use sqlx::PgExecutor;
 use tracing::instrument;
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -92,7 +93,7 @@ pub(crate) async fn add<'a>(
 ) -> Result<UncommittedKey<'a>> {
     let owner = write.author.organization;
     let agent = agents::find_unrevoked(write.db(), owner, agent_id).await?;
-    check_unused(&mut write, owner, &public).await?;
+    check_unused(write.db(), owner, &public.thumbprint()).await?;
     let replaces = key_to_replace(&mut write, &agent, new.replaces).await?;
     make_room(&mut write, &agent, replaces.as_ref()).await?;
     let id = KeyId::random();
@@ -115,13 +116,14 @@ pub(crate) async fn add<'a>(
 }
 
 /// Another organisation's pending copy blocks nothing: anyone can upload a public key, but only its holder can prove it.
-async fn check_unused(write: &mut Write<'_>, owner: Uuid, public: &PublicKey) -> Result<()> {
+pub(crate) async fn check_unused(db: impl PgExecutor<'_>, owner: Uuid, thumbprint: &str) -> Result<()> {
     let is_used = sqlx::query_scalar(
         "select exists (select from agent_keys where thumbprint = $1 and activated_at is not null)
+             or exists (select from workload_keys where thumbprint = $1 and activated_at is not null)
              or exists (select from agent_keys k join agents a on a.id = agent_id
                         where thumbprint = $1 and k.status = 'pending' and owner_id = $2)",
     );
-    if is_used.bind(public.thumbprint()).bind(owner).fetch_one(write.db()).await? {
+    if is_used.bind(thumbprint).bind(owner).fetch_one(db).await? {
         return Err(Code::Conflict.because("This key is registered already, or once was. Make a new key pair.").into());
     }
     Ok(())

@@ -7,6 +7,7 @@ mod proofs;
 mod quiet;
 mod registry;
 mod storage;
+mod workloads;
 mod world;
 
 use std::time::{Duration, Instant};
@@ -48,6 +49,8 @@ enum Case {
     Gate,
     /// The same, on Redis Cluster
     GateOnCluster,
+    /// Starts 200 workers at once from the quiet tenant's address, and then asks for keys without end
+    Fleet,
 }
 
 #[tokio::main]
@@ -70,6 +73,7 @@ async fn main() {
             Case::Cache => registry::cache(&mut world).await,
             Case::SiteLimit => proofs::site_limit(&world).await,
             Case::Gate | Case::GateOnCluster => gate::flood(&world).await,
+            Case::Fleet => workloads::fleet(&world).await,
         }
         println!("{case:?}: {}, in {:.0?}", world.check_memory(), began.elapsed());
     }

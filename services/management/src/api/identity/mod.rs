@@ -1,5 +1,11 @@
+//! Domains and workloads.
+
+mod domains;
+mod trusts;
+pub mod workloads;
+
 use crate::state::Routes;
 
 pub fn routes() -> Routes {
-    Routes::new()
+    domains::routes().merge(trusts::routes())
 }
