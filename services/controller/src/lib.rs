@@ -4,9 +4,11 @@
 mod agent;
 mod context;
 mod failure;
+mod owner;
 mod reconcile;
 mod resources;
 pub mod secrets;
+mod service_accounts;
 mod site;
 
 use std::sync::Arc;

@@ -34,6 +34,8 @@ pub struct SiteSpec {
     pub policy: Option<Policy>,
     /// The Secret to make. By default, it has the resource's name.
     pub secret_name: Option<String>,
+    /// The id or name of an organisation in which the controller's account is an editor. By default, that account's own.
+    pub organization: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -89,7 +91,7 @@ pub enum Effect {
     namespaced,
     category = "notahuman",
     status = "Status",
-    doc = "A registered agent. Its identity file is put in a Secret, for its pods to mount.",
+    doc = "A registered agent. Its identity file is put in a Secret, for its pods to mount, unless it names their service account.",
     printcolumn(name = "Id", type_ = "string", json_path = ".status.id"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
@@ -104,8 +106,18 @@ pub struct AgentSpec {
     pub description: Option<String>,
     #[schemars(length(max = 300))]
     pub website: Option<String>,
+    /// Serve its keys at /a/ID, so that other deployments can verify it.
+    pub published: Option<bool>,
+    /// One of the organisation's proven domains.
+    #[schemars(length(max = 253))]
+    pub domain: Option<String>,
+    /// A service account of this namespace. Its pods become the agent with a projected token, and no Secret is made.
+    #[schemars(length(min = 1, max = 253))]
+    pub service_account_name: Option<String>,
     /// The Secret to make. By default, it has the resource's name.
     pub secret_name: Option<String>,
+    /// The id or name of an organisation in which the controller's account is an editor. By default, that account's own.
+    pub organization: Option<String>,
 }
 
 /// The tie to the registry is kept here and not in the Secret, which the namespace's users can write.
@@ -114,8 +126,10 @@ pub struct AgentSpec {
 pub struct Status {
     /// Its id in the registry.
     pub id: Option<String>,
-    /// The id of the account that owns it.
+    /// The id of the account that made it.
     pub account: Option<String>,
+    /// The id of the organisation that has it, unless that is the account's own.
+    pub organization: Option<String>,
     #[serde(default)]
     pub conditions: Vec<Condition>,
 }

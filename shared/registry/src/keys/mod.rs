@@ -2,26 +2,28 @@
 
 mod activate;
 mod upload;
+mod workload;
 
 pub use activate::activate;
+use notahuman_audit::{self as audit, Action, Author, Change};
 use notahuman_common::Result;
 use notahuman_protocol::{
     Code, Timestamp,
     id::{AgentId, KeyId},
 };
 use serde::Serialize;
+use serde_json::json;
 use sqlx::PgExecutor;
 use tracing::instrument;
 use utoipa::ToSchema;
-use uuid::Uuid;
 
 use crate::{
     KeyStatus, Registry, Write,
     agents::{self, Agent},
 };
 
-pub(crate) use upload::add;
 pub use upload::{NewKey, UncommittedKey, upload};
+pub(crate) use upload::{add, check_unused};
 
 /// The life of a registration challenge and of a registration token, in seconds.
 pub const REGISTRATION_TTL: u32 = 15 * 60;
@@ -39,11 +41,29 @@ pub struct Key {
     pub label: Option<String>,
     pub status: KeyStatus,
     /// While it is pending, the key that proving it revokes.
+    #[sqlx(default)]
     pub replaces: Option<KeyId>,
+    /// Only a workload's key has one.
+    #[sqlx(default)]
+    pub expires_at: Option<Timestamp>,
+    /// The trust by which a workload added it, until that is deleted.
+    #[sqlx(default)]
+    pub trust_id: Option<String>,
+    /// The `sub` of that workload's token.
+    #[sqlx(default)]
+    pub subject: Option<String>,
     pub created_at: Timestamp,
     pub activated_at: Option<Timestamp>,
     pub revoked_at: Option<Timestamp>,
+    #[sqlx(default)]
     pub last_used_at: Option<Timestamp>,
+}
+
+impl Key {
+    /// An entry about this key. Its target is the agent, whose history it belongs to.
+    fn change(&self, action: Action) -> Change {
+        Change::new(action, &self.agent_id).after(json!({ "key_id": self.id, "label": self.label }))
+    }
 }
 
 macro_rules! select_keys {
@@ -57,17 +77,23 @@ macro_rules! select_keys {
     };
 }
 
-/// The keys that are not revoked, and the latest that are.
+/// The keys that are not revoked, and the latest that are: first the permanent ones, and then those of workloads.
 pub async fn list(registry: &Registry, agent: &Agent) -> Result<Vec<Key>> {
+    let mut keys = list_permanent(registry, agent).await?;
+    keys.extend(workload::list(&registry.db, &agent.id).await?);
+    Ok(keys)
+}
+
+pub async fn list_permanent(registry: &Registry, agent: &Agent) -> Result<Vec<Key>> {
     load_listed(&registry.db, agent).await
 }
 
 #[instrument(name = "keys.list", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
-async fn load_listed(db: impl PgExecutor<'_>, agent: &Agent) -> Result<Vec<Key>> {
+pub(crate) async fn load_listed(db: impl PgExecutor<'_>, agent: &Agent) -> Result<Vec<Key>> {
     Ok(select_keys!("listed_keys($1)", "order by created_at desc").bind(&agent.id).fetch_all(db).await?)
 }
 
-/// Any key of the agent, listed or not.
+/// Any permanent key of the agent, listed or not.
 pub async fn get(registry: &Registry, agent: &Agent, id: &KeyId) -> Result<Option<Key>> {
     load(&registry.db, agent, id).await
 }
@@ -85,19 +111,25 @@ async fn find(db: impl PgExecutor<'_>, agent: &Agent, id: &KeyId) -> Result<Key>
     Ok(load(db, agent, id).await?.ok_or(Code::NotFound)?)
 }
 
-/// Those of `agents` that have an active key.
+/// Those of `agents` that have an active key, or a trust by which to get one.
 #[instrument(name = "keys.holders", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn holders(registry: &Registry, agents: &[Agent]) -> Result<Vec<AgentId>> {
     let ids: Vec<_> = agents.iter().map(|agent| agent.id.as_str()).collect();
-    let holders = sqlx::query_scalar("select agent_id from agent_keys where agent_id = any($1) and status = 'active'");
+    let holders = sqlx::query_scalar(
+        "select agent_id from agent_keys where agent_id = any($1) and status = 'active'
+         union select agent_id from trusts where agent_id = any($1)",
+    );
     Ok(holders.bind(ids).fetch_all(&registry.db).await?)
 }
 
-/// Refuses any key but a pending one of this agent.
-pub async fn check_pending(registry: &Registry, owner: Uuid, agent_id: &AgentId, id: &KeyId) -> Result<()> {
-    let agent = agents::find_unrevoked(&registry.db, owner, agent_id).await?;
-    match find(&registry.db, &agent, id).await?.status {
-        KeyStatus::Pending => Ok(()),
+/// Records that a key gets a fresh challenge. Refuses any but a pending one of this agent.
+pub async fn allow_challenge(registry: &Registry, author: &Author, agent_id: &AgentId, id: &KeyId) -> Result<()> {
+    let agent = agents::find_unrevoked(&registry.db, author.organization, agent_id).await?;
+    let key = find(&registry.db, &agent, id).await?;
+    match key.status {
+        KeyStatus::Pending => {
+            audit::commit(registry.db.begin().await?, author, key.change(Action::KeyChallengeRenewed)).await
+        }
         KeyStatus::Active => Err(Code::Conflict.because("This key is active already, and needs no challenge.").into()),
         KeyStatus::Revoked => Err(Code::KeyRevoked.into()),
     }
@@ -105,9 +137,12 @@ pub async fn check_pending(registry: &Registry, owner: Uuid, agent_id: &AgentId,
 
 /// Also voids the agent's registration tokens: whoever took the key may have one of those too.
 #[instrument(name = "keys.revoke", skip_all)]
-pub async fn revoke(registry: &Registry, owner: Uuid, agent_id: &AgentId, id: &KeyId) -> Result<Key> {
-    let mut write = registry.write(owner).await?;
-    let agent = agents::find_unrevoked(write.db(), owner, agent_id).await?;
+pub async fn revoke(registry: &Registry, author: &Author, agent_id: &AgentId, id: &KeyId) -> Result<Key> {
+    let mut write = registry.write(author).await?;
+    let agent = agents::find_unrevoked(write.db(), author.organization, agent_id).await?;
+    if let Some(key) = workload::revoke(&mut write, agent_id, id).await? {
+        return write.commit(key.change(Action::KeyRevoked)).await.map(|()| key);
+    }
     let key = find(write.db(), &agent, id).await?;
     if key.status != KeyStatus::Revoked {
         mark_revoked(&mut write, &key).await?;
@@ -115,7 +150,7 @@ pub async fn revoke(registry: &Registry, owner: Uuid, agent_id: &AgentId, id: &K
     }
     let key = find(write.db(), &agent, id).await?;
     write.outdate_key(id, &key.key_thumbprint);
-    write.commit().await?;
+    write.commit(key.change(Action::KeyRevoked)).await?;
     Ok(key)
 }
 
