@@ -271,12 +271,18 @@ pub async fn transition(registry: &Registry, author: &Author, id: &AgentId, tran
     finish(write, action, id, &before).await
 }
 
-/// Keeps only what stops the id and the once-active keys from being used again. Keys that are not listed are left to the sweep.
 #[instrument(name = "agents.delete", skip_all)]
 pub async fn delete(registry: &Registry, author: &Author, id: &AgentId) -> Result<()> {
     let (mut write, agent) = edit(registry, author, id).await?;
+    remove(&mut write, id).await?;
+    write.commit(Change::new(Action::AgentDeleted, id).before(agent.settings())).await
+}
+
+/// Keeps only what stops the id and the once-active keys from being used again. Keys that are not listed are left to the sweep.
+/// The caller outdates the agent first.
+pub(crate) async fn remove(write: &mut Write<'_>, id: &AgentId) -> Result<()> {
     delete_tokens(write.db(), id).await?;
-    profiles::delete(&mut write, id).await?;
+    profiles::delete(write, id).await?;
     let blank = sqlx::query(
         "with listed as (select array(select id from listed_keys($1)) as ids),
          unproven as (delete from agent_keys using listed where id = any(ids) and activated_at is null),
@@ -284,7 +290,7 @@ pub async fn delete(registry: &Registry, author: &Author, id: &AgentId) -> Resul
          update agents set status = 'deleted', owner_id = null, name = '', description = null, website = null where id = $1",
     );
     blank.bind(id).execute(write.db()).await?;
-    write.commit(Change::new(Action::AgentDeleted, id).before(agent.settings())).await
+    Ok(())
 }
 
 /// Voids the agent's registration tokens, and says how many of them were still good.
