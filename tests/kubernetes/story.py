@@ -12,6 +12,7 @@ from pathlib import Path
 import organizations
 import release
 import resources
+import workloads
 import yaml
 from cluster import INGRESS_IP, ROOT, SERVER, SERVICES, Namespace, eventually, run
 from users import PASSWORD, Owner, Shop, Traffic, call, kid_of, published_kids
@@ -128,6 +129,7 @@ def use_resources(shop):
     resources.a_leaked_site_secret_is_replaced(APPS, owner)
     resources.deleting_a_resource_revokes_it(APPS)
     resources.what_the_owner_ends_stays_ended(APPS, owner)
+    workloads.a_pod_verifies_with_only_its_service_account(APPS, owner)
     organizations.a_resource_lives_in_the_organisation_that_it_names(APPS, owner, shop.owner)
     controller = f"--as=system:serviceaccount:{HOME.name}:notahuman-controller"
     for verb, what in [("get", "secrets"), ("list", "agents")]:

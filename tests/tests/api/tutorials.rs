@@ -6,7 +6,7 @@ use notahuman_tests::{Deployment, Layout, program, root};
 
 use crate::printed;
 
-fn blocks(page: &str, language: &str) -> String {
+pub fn blocks(page: &str, language: &str) -> String {
     page.split("```").filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 

@@ -53,7 +53,8 @@ fn agent_headers(echo: &Value) -> Vec<String> {
 
 async fn tokens(stage: &Stage, proxy: &Proxy, kind: Kind) {
     let forged = |method, target| {
-        let mut names = vec!["x-agent-id", "x_agent_id", "x-agent_id", "x-agent-name", "x-agent-method", "x-agent-domain"];
+        let mut names =
+            vec!["x-agent-id", "x_agent_id", "x-agent_id", "x-agent-name", "x-agent-method", "x-agent-domain"];
         // The others clear headers by name.
         names.extend(matches!(kind, Kind::Caddy | Kind::Traefik).then_some("x-agent-role"));
         names.iter().fold(proxy.request(method, target), |request, name| request.header(*name, "forged"))

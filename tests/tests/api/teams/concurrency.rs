@@ -42,8 +42,8 @@ async fn a_creation_that_is_sent_again_makes_nothing_more() {
         tokio::join!(create(&ci, "sites", "run-1", &site), create(&ci, "sites/", "run-1", &reordered));
     let made = first.expect(201);
     assert_eq!(second.expect(201), made);
-    let with_secret = json!({ "site_key": made["site"]["site_key"], "secret": made["secret"], "origin": ORIGIN });
-    shared().client().post("challenges", with_secret).await.expect(201);
+    let with_secret = json!({ "site_key": made["site"]["site_key"], "secret": made["secret"] });
+    send(&shared().client(), Method::POST, "challenges", ("origin", ORIGIN), &with_secret).await.expect(201);
     assert_eq!(entries(&ci, "action=site.created").await.len(), 1);
 
     let colleagues = create(&team.founder.api, "sites", "run-1", &site).await.expect(201);

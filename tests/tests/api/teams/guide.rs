@@ -11,6 +11,8 @@ async fn the_guide_for_ci_prints_what_it_says() {
     let folder = tempfile::tempdir().unwrap();
     let mut shell = tokio::process::Command::new("bash");
     shell.args(["-euo", "pipefail", "-c", &blocks(&page, "sh")]).current_dir(&folder);
-    shell.env("NOTAHUMAN_ISSUER", &shared().issuer).env("NOTAHUMAN_API_KEY", team.key("editor").await.1.bearer.unwrap());
+    shell
+        .env("NOTAHUMAN_ISSUER", &shared().issuer)
+        .env("NOTAHUMAN_API_KEY", team.key("editor").await.1.bearer.unwrap());
     assert_eq!(printed(shell.output().await.unwrap()), blocks(&page, "text").trim());
 }

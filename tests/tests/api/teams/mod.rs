@@ -2,6 +2,7 @@
 
 mod audit;
 mod concurrency;
+mod guide;
 mod members;
 mod receiver;
 mod route_rules;

@@ -2,6 +2,7 @@
 
 /// A line is a method and a path, who may call it, the entry or `-`, and any body. `{name}` is one of `route_things`.
 ///
+/// A status in place of the entry is what an admitted caller gets here, as its success needs a server of its own.
 /// `anyone` needs no account, and `account` no organisation. `person` is an owner who is not an API key.
 pub const RULES: &str = r#"
 GET    /api/v1/me                                       account -
@@ -58,6 +59,15 @@ POST   /api/v1/agents/{agent_id}/keys/{key_id}/challenge editor key.challenge_re
 POST   /api/v1/agents/{agent_id}/registration-tokens    editor  registration_token.created
 DELETE /api/v1/agents/{agent_id}/registration-tokens    editor  registration_token.voided
 POST   /api/v1/registration/keys                        token   key.added {"public_key":"{public_key}"}
+
+GET    /api/v1/agents/{agent_id}/trusts                 viewer  -
+POST   /api/v1/agents/{agent_id}/trusts                 owner   trust.created {"issuer":"{platform}","subject":"repo:acme/*"}
+DELETE /api/v1/agents/{agent_id}/trusts/{trust_id}      owner   trust.deleted
+GET    /api/v1/domains                                  viewer  -
+POST   /api/v1/domains                                  owner   domain.created {"domain":"{new_domain}"}
+GET    /api/v1/domains/{domain}                         viewer  -
+POST   /api/v1/domains/{domain}/check                   owner   409
+DELETE /api/v1/domains/{domain}                         owner   domain.deleted
 
 GET    /api/v1/webhooks                                 owner   -
 POST   /api/v1/webhooks                                 owner   webhook.created {"url":"{receiver}","types":["quota.*"]}
@@ -128,6 +138,15 @@ POST   /agents/{agent_id}                               editor  registration_tok
 POST   /agents/{agent_id}                               editor  key.added do=add-key&public_key={public_key}
 POST   /agents/{agent_id}                               editor  key.challenge_renewed do=renew-challenge&key_id={key_id}
 POST   /agents/{agent_id}                               editor  key.revoked do=revoke-key&key_id={key_id}
+POST   /agents/{agent_id}                               editor  agent.updated do=publish
+POST   /agents/{agent_id}                               editor  agent.updated do=unpublish
+POST   /agents/{agent_id}                               editor  agent.updated do=set-domain&domain=
+POST   /agents/{agent_id}                               owner   trust.created do=add-trust&issuer={platform}&subject=repo:acme/*
+POST   /agents/{agent_id}                               owner   trust.deleted do=delete-trust&trust_id={trust_id}
+GET    /domains                                         viewer  -
+POST   /domains                                         owner   domain.created do=add&domain={new_domain}
+POST   /domains                                         owner   409 do=check&domain={domain}
+POST   /domains                                         owner   domain.deleted do=delete&domain={domain}
 
 GET    /team                                            viewer  -
 POST   /team                                            person  invitation.created do=invite&email={new_email}&role=viewer

@@ -24,6 +24,7 @@ struct Rule {
     target: &'static str,
     needs: &'static str,
     entry: Option<&'static str>,
+    refusal: Option<u16>,
     body: &'static str,
 }
 
@@ -33,7 +34,14 @@ impl Rule {
             let mut words = line.split_whitespace();
             let [method, target, needs, entry] = std::array::from_fn(|_| words.next().unwrap());
             let body = words.next().map_or("", |first| &line[line.rfind(first).unwrap()..]);
-            Self { method, target, needs, entry: Some(entry).filter(|entry| *entry != "-"), body }
+            Self {
+                method,
+                target,
+                needs,
+                entry: Some(entry).filter(|entry| entry.contains('.')),
+                refusal: entry.parse().ok(),
+                body,
+            }
         };
         RULES.lines().filter(|line| !line.is_empty()).map(parse).collect()
     }
@@ -193,7 +201,11 @@ impl<'a> Cast<'a> {
             }
             let (what, reply) = (format!("{rule:?} as {who}"), Self::send(rule, &mut things, &client).await);
             let signs_out = rule.entry == Some("account.signed_out");
-            assert!(reply.status < 400 && (signs_out || !to_sign_in(&reply)), "{what}: {reply:?}");
+            assert!(
+                rule.refusal.map_or(reply.status < 400, |status| reply.status == status)
+                    && (signs_out || !to_sign_in(&reply)),
+                "{what}: {reply:?}"
+            );
             assert!(!who.ends_with("viewer") || secret_in(&reply.body.to_string()).is_none(), "{what}: {reply:?}");
             trials.push(Trial { what, reply, entry: rule.entry, actor });
         }
@@ -216,8 +228,10 @@ fn secret_in(text: &str) -> Option<&'static str> {
 #[tokio::test(flavor = "multi_thread")]
 async fn each_route_admits_only_its_roles_and_each_write_leaves_one_entry() {
     let receiver = Receiver::start().await;
-    let (deployment, rules) =
-        (Deployment::start(Layout::Split(1), &[("WEBHOOK_ALLOW", &receiver.origin)]), Rule::all());
+    let no_dns = format!("127.0.0.1:{}", notahuman_dev_stores::free_port());
+    let settings =
+        [("WEBHOOK_ALLOW", &*receiver.origin), ("OUTBOUND_ALLOW", &receiver.origin), ("DNS_SERVERS", &no_dns)];
+    let (deployment, rules) = (Deployment::start(Layout::Split(1), &settings), Rule::all());
     let ruled: BTreeSet<_> = rules.iter().map(|rule| (rule.method.to_owned(), rule.path().to_owned())).collect();
     let routed = routes(&deployment).await;
     assert_eq!(

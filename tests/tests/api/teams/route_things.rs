@@ -23,7 +23,7 @@ pub struct Things<'a> {
 
 /// Whether a placeholder names something of the team's, which no outsider may reach.
 pub fn is_the_teams(name: &str) -> bool {
-    name.ends_with("_id") && name != "my_id"
+    name.ends_with("_id") && name != "my_id" || name == "domain"
 }
 
 pub fn placeholders(template: &str) -> impl Iterator<Item = &str> {
@@ -93,6 +93,17 @@ impl Things<'_> {
             "delivery_id" => {
                 let path = format!("webhooks/{}/test", self.get("webhook_id").await);
                 text(&founder.api.act(&path).await.expect(202)["delivery"]["id"])
+            }
+            "platform" => self.receiver.to_owned(),
+            "trust_id" => {
+                let new = json!({ "issuer": self.receiver, "subject": "repo:acme/*" });
+                let path = format!("agents/{}/trusts", self.get("agent_id").await);
+                text(&founder.api.post(&path, new).await.expect(201)["trust"]["id"])
+            }
+            "new_domain" => id::random("a", 12) + ".example",
+            "domain" => {
+                let new = json!({ "domain": self.get("new_domain").await });
+                text(&founder.api.post("domains", new).await.expect(201)["domain"]["domain"])
             }
             "entry_id" => {
                 let site = founder.site().await;

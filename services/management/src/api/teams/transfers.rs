@@ -59,5 +59,6 @@ async fn agent(
     JsonBody(Transfer { organization_id }): JsonBody<Transfer>,
 ) -> Result<Json<TransferredAgent>> {
     organizations::check_destination(state.db(), &access, organization_id).await?;
-    transfers::agent(&state.registry, &access, &id, organization_id).await.map(Json)
+    let moved = transfers::agent(&state.registry, &access, &id, organization_id).await?;
+    Ok(Json(TransferredAgent { agent: moved.agent.at(&state.issuer), ..moved }))
 }
