@@ -8,6 +8,7 @@ import { challengeFor, press, signUp } from "./support/actors.js";
 import { alert, confirm, rows, storiesOf } from "./support/dashboard.js";
 import { inspect } from "./support/inspect.js";
 import { freePorts, startProduct } from "./support/product.js";
+import { untilPrinted } from "./support/proxy.js";
 
 let product, dnsPort;
 before(async () => {
@@ -26,7 +27,7 @@ async function withRecords(records, steps) {
   const exited = once(server, "exit");
   try {
     // It says that it has started only once it listens.
-    assert.match(String(await Promise.race([once(server.stderr, "data"), exited])), /dnsmasq/);
+    await untilPrinted(server, "started");
     await steps();
   } finally {
     server.kill("SIGKILL");

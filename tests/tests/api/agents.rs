@@ -11,6 +11,7 @@ async fn an_agent_is_created_read_changed_and_deleted() {
     let expected = json!({
         "id": agent["id"], "name": "Nova", "description": "Shops", "website": "https://nova.example/", "status": "pending",
         "created_at": agent["created_at"], "updated_at": agent["updated_at"], "revoked_at": null, "last_used_at": null,
+        "published": false, "directory_url": null, "domain": null,
     });
     assert_eq!(agent, expected);
     let path = format!("agents/{}", text(&agent["id"]));

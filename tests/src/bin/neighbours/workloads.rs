@@ -27,6 +27,6 @@ pub async fn fleet(world: &World) {
     assert!(cfg!(debug_assertions) || took < Duration::from_secs(10));
 
     let more = async |_| send_key(client, &token, &agent, &PrivateKey::random()).await;
-    let tally = world.flood(100, |tally| tally.of("workloads.network") > 0, more).await;
-    assert!(tally.of("201") <= 500 - WORKERS && tally.of("KEY_LIMIT") > 0);
+    let tally = world.flood(100, |tally| tally.of("KEY_LIMIT") > 0, more).await;
+    assert!(tally.of("201") <= 500 - WORKERS);
 }
