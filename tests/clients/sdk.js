@@ -38,6 +38,7 @@ const operations = {
     const answer = await site(options).guard({ action: "checkout" })(token);
     return answer.verified ? null : [answer.status, answer.headers.get("retry-after")];
   },
+  guarded_agent: async (options, token) => (await site(options).guard({ action: "checkout" })(token)).agent,
   sign: signProof,
   base: signatureBase,
   prove: (challenge, origin, options) => Agent.load(undefined, options).prove(challenge, { origin }),

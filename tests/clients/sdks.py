@@ -51,6 +51,9 @@ def python(agent, site):
         except notahuman.Denied as denied:
             return [denied.status, denied.headers.get("retry-after")]
 
+    async def guarded_agent(options, token):
+        return (await result(site(**options).guard(token, action="checkout")))["agent"]
+
     operations = {
         "register": register,
         "fetch": fetch,
@@ -61,6 +64,7 @@ def python(agent, site):
         "directory": directory,
         "whoami": lambda: agent.load().whoami(),
         "guard": guard,
+        "guarded_agent": guarded_agent,
         "sign": lambda challenge, key, created: notahuman.sign_proof(challenge, key, created),
         "base": notahuman.signature_base,
         "prove": lambda challenge, origin, options=None: agent.load(**options or {}).prove(challenge, origin=origin),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use notahuman_protocol::{
     Origin, Timestamp,
     challenge::Challenge,
-    directory::{Directory, DirectoryUrl},
+    directory::{Directory, DirectoryUrl, MEDIA_TYPE},
     error::ErrorBody,
     id::ChallengeId,
     key::PublicKey,
@@ -64,7 +64,7 @@ impl Issuer {
     /// Whether `directory`, which is this issuer's, has `key` now.
     pub(crate) async fn publishes(&self, directory: &DirectoryUrl, key: &PublicKey) -> Result<bool> {
         let request = self.client.get(directory.location()).timeout(TIMEOUT);
-        match self.read(request.header(ACCEPT, "application/http-message-signatures-directory+json")).await? {
+        match self.read(request.header(ACCEPT, MEDIA_TYPE)).await? {
             (StatusCode::NOT_FOUND, _) => Ok(false),
             (status, body) => match (Directory::parse(&body), serde_json::from_slice(&body)) {
                 (Ok(keys), _) => Ok(keys.find(&key.thumbprint(), Timestamp::now().seconds()).is_ok()),

@@ -1,19 +1,15 @@
 //! Published identities: an issuer serves an agent's keys as a directory, whose URL is the agent's id elsewhere.
+//! That URL is worked out here and never taken from an answer, so no issuer can name another's.
 
 use notahuman_protocol::{Origin, directory::DirectoryUrl, id::AgentId, key::PrivateKey};
 
 use crate::{Error, Identity, IdentityFile, Issuer, Result, StoredKey};
 
-/// Where `issuer` would publish the agent. It is never taken from an answer, so no issuer can name another's.
-pub(crate) fn url_of(issuer: &Origin, agent_id: &AgentId) -> Option<DirectoryUrl> {
-    format!("{issuer}/a/{agent_id}").parse().ok()
-}
-
 impl Identity {
     /// The directory that `issuer` was last known to serve for this agent.
     pub fn directory_url_at(&self, issuer: &Origin) -> Option<DirectoryUrl> {
         let key = self.issuers.get(issuer)?.signing_key()?;
-        url_of(issuer, &key.agent_id).filter(|url| self.directory_urls.contains(url))
+        Some(DirectoryUrl::published(issuer, &key.agent_id)).filter(|url| self.directory_urls.contains(url))
     }
 
     /// The key in `directory`: a registered one if its issuer serves that, and otherwise the agent's own.
@@ -27,17 +23,16 @@ impl Identity {
 
     pub(crate) fn registered_key_in(&self, directory: &DirectoryUrl) -> Option<&PrivateKey> {
         let is_there =
-            |(issuer, key): &(&Origin, &StoredKey)| url_of(issuer, &key.agent_id).as_ref() == Some(directory);
+            |(issuer, key): &(&Origin, &StoredKey)| DirectoryUrl::published(issuer, &key.agent_id) == *directory;
         self.signing_keys().find(is_there).map(|(_, key)| &key.private_key)
     }
 
     pub(crate) fn set_published(&mut self, issuer: &Origin, agent_id: &AgentId, is_published: bool) {
-        if let Some(url) = url_of(issuer, agent_id) {
-            match is_published {
-                true => self.directory_urls.insert(url),
-                false => self.directory_urls.remove(&url),
-            };
-        }
+        let url = DirectoryUrl::published(issuer, agent_id);
+        match is_published {
+            true => self.directory_urls.insert(url),
+            false => self.directory_urls.remove(&url),
+        };
     }
 }
 
@@ -71,6 +66,6 @@ pub async fn refresh_published(file: &mut IdentityFile) -> Result<()> {
 }
 
 async fn ask(issuer: &Origin, key: &StoredKey) -> Result<Option<DirectoryUrl>> {
-    let Some(url) = url_of(issuer, &key.agent_id) else { return Ok(None) };
+    let url = DirectoryUrl::published(issuer, &key.agent_id);
     Ok(Issuer::new(issuer.clone())?.publishes(&url, &key.private_key.public()).await?.then_some(url))
 }

@@ -11,6 +11,7 @@ use http::{
 use super::sign::header;
 use crate::{
     Invalid, Origin,
+    directory::MEDIA_TYPE,
     key::{Jwks, PrivateKey},
 };
 
@@ -28,7 +29,7 @@ pub fn signed_directory(
     );
     let signature = key.sign(&format!("\"@authority\";req: {}\n\"@signature-params\": {input}", origin.authority()));
     let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/http-message-signatures-directory+json"));
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("max-age=300"));
     headers.insert("signature-input", header(format!("sig1={input}"))?);
     headers.insert("signature", header(format!("sig1=:{}:", STANDARD.encode(signature.to_bytes())))?);
