@@ -59,3 +59,10 @@ def test_a_guard_refuses_a_test_token_by_default(sdk, world):
     site = {"issuer": world.issuer, "site_key": world.site["test_site_key"], "origin": world.origin}
     assert sdk("guard", site, world.token(key="test_site_key")) == [401, None]
     assert sdk("guard", {**site, "allow_test": True}, world.token(key="test_site_key")) is None
+
+
+def test_a_guard_relays_a_challenge_that_follows_another_scheme(sdk, world, serve):
+    offer = 'Bearer scope="checkout", NotAHuman challenge="https://verify.example/c/ch_any"'
+    issuer = serve(lambda _: (401, {"www-authenticate": offer}, {}))
+    options = {"issuer": issuer, "site_key": world.site["site_key"], "origin": world.origin}
+    assert sdk("guard", options, None) == [401, None]

@@ -1,7 +1,7 @@
 // Asking the gate about a request, as a proxy does.
 
 import { proxyOptions } from "#proxy";
-import { challengeIn, NotAHumanError } from "./issuer.js";
+import { NotAHumanError } from "./issuer.js";
 
 /** @import { Verified } from "./issuer.js" */
 
@@ -53,7 +53,7 @@ export async function askGate(url, { method, target, headers }, { secret, timeou
   const { status } = response;
   const isPage = relayed["content-type"]?.startsWith("text/html");
   const isForClient =
-    (status === 401 && challengeIn(relayed["www-authenticate"])) ||
+    (status === 401 && /(^|, )NotAHuman /.test(relayed["www-authenticate"] ?? "")) ||
     (status === 403 && (isPage || answer?.error?.code === "AGENT_NOT_ALLOWED")) ||
     status === 429;
   if (isForClient) {

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import httpx
 
 from ._flows import Flow, Send
-from ._wire import Json, NotAHumanError, Verified, challenge_in
+from ._wire import Json, NotAHumanError, Verified
 
 # What the gate reads of a request. It is also shown the headers that a signature covers.
 _ASKED = re.compile(
@@ -71,7 +71,7 @@ def ask_gate(url: httpx.URL, head: Head, secret: str | None, timeout: float) -> 
     page = response.content if response.headers.get("content-type", "").startswith("text/html") else None
     if status == 429:
         raise Denied(status, {"retry-after": "60", **relayed}, answer, page)
-    is_challenge = status == 401 and challenge_in(relayed.get("www-authenticate"))
+    is_challenge = status == 401 and re.search(r"(^|, )NotAHuman ", relayed.get("www-authenticate", ""))
     if is_challenge or (status == 403 and (page or error.get("code") == "AGENT_NOT_ALLOWED")):
         raise Denied(status, relayed, answer, page)
     if status >= 500 or "code" not in error:
