@@ -18,6 +18,7 @@ static CHECK: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("PARSER"
     Ok("origins") => invariants::origins,
     Ok("signatures") => invariants::signatures,
     Ok("tokens") => invariants::tokens,
+    Ok("assertions") => invariants::assertions,
     Ok("forwarded") => invariants::forwarded,
     other => panic!("PARSER is {other:?}"),
 });

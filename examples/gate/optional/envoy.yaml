@@ -23,9 +23,11 @@ static_resources:
                 normalize_path: true
                 # Some frameworks read _ as -.
                 common_http_protocol_options: {headers_with_underscores_action: DROP_HEADER}
+                # With the route's `timeout`, this lets a stream, such as an MCP server's, last and be silent for an hour.
+                stream_idle_timeout: 3600s
                 route_config:
                   virtual_hosts:
-                    - {name: app, domains: ["*"], routes: [{match: {prefix: /}, route: {cluster: app}}]}
+                    - {name: app, domains: ["*"], routes: [{match: {prefix: /}, route: {cluster: app, timeout: 0s}}]}
                 http_filters:
                   - name: clear
                     typed_config:

@@ -1,4 +1,4 @@
-//! What browsers and agents read: the widget, the pages of a challenge and of a published agent, and `/llms.txt`.
+//! What browsers and agents read: the widget, a challenge's page and `/llms.txt`.
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,7 +8,7 @@ use notahuman_common::{Error, Result, http::Call};
 use notahuman_protocol::{Code, Origin, Status, Timestamp, challenge::Challenge, id};
 use notahuman_web::Asset;
 
-use crate::{ChallengeService, published::PublishedAgent};
+use crate::ChallengeService;
 
 pub async fn widget(call: Call) -> Response {
     static WIDGET: LazyLock<Asset> = LazyLock::new(|| Asset::new(Asset::JS, include_str!("../assets/widget.js")));
@@ -40,19 +40,8 @@ pub fn challenge(found: &Result<Challenge>) -> Response {
     respond(&page, &page.style_nonce, found)
 }
 
-#[derive(Template)]
-#[template(path = "agent.html")]
-struct AgentPage<'a> {
-    found: &'a Result<PublishedAgent>,
-    style_nonce: String,
-}
-
-pub fn agent(found: &Result<PublishedAgent>) -> Response {
-    let page = AgentPage { found, style_nonce: id::random("", 26) };
-    respond(&page, &page.style_nonce, found)
-}
-
-fn respond<T>(page: &impl Template, style_nonce: &str, found: &Result<T>) -> Response {
+/// With the status of the error, if `found` is one.
+pub fn respond<T>(page: &impl Template, style_nonce: &str, found: &Result<T>) -> Response {
     let page = notahuman_web::page(page, &format!("img-src data:; style-src 'nonce-{style_nonce}'"));
     match found {
         Ok(_) => page,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use askama::Template;
 use axum::{
     Json,
     extract::State,
@@ -15,7 +16,7 @@ use notahuman_common::{
 use notahuman_protocol::{
     Code,
     directory::{DirectoryUrl, MEDIA_TYPE},
-    id::AgentId,
+    id::{self, AgentId},
     key::Jwks,
     verification::Subject,
 };
@@ -23,10 +24,17 @@ use notahuman_registry::{AgentStatus, CacheName};
 
 use crate::{ChallengeService, pages};
 
-pub struct PublishedAgent {
-    pub url: DirectoryUrl,
-    pub agent: Subject,
-    pub jwks: Jwks,
+struct PublishedAgent {
+    url: DirectoryUrl,
+    agent: Subject,
+    jwks: Jwks,
+}
+
+#[derive(Template)]
+#[template(path = "agent.html")]
+struct AgentPage<'a> {
+    found: &'a Result<PublishedAgent>,
+    style_nonce: String,
 }
 
 /// Read a published agent's key directory
@@ -43,7 +51,9 @@ pub struct PublishedAgent {
 )]
 pub async fn directory(State(state): State<Arc<ChallengeService>>, Param(id): Param<String>, call: Call) -> Response {
     let response = if notahuman_web::accepts(&call, header::ACCEPT, "text/html") {
-        pages::agent(&find(&state, &call, &id.trim().to_ascii_lowercase()).await)
+        let found = find(&state, &call, &id.trim().to_ascii_lowercase()).await;
+        let page = AgentPage { found: &found, style_nonce: id::random("", 26) };
+        pages::respond(&page, &page.style_nonce, &found)
     } else {
         let headers = [(header::CONTENT_TYPE, MEDIA_TYPE), (header::CACHE_CONTROL, "max-age=60")];
         find(&state, &call, &id).await.map(|published| (headers, Json(published.jwks))).into_response()

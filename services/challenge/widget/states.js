@@ -48,9 +48,12 @@ export const pending = ({ challenge_url, mode }, lost) => ({
   note: mode == "test" ? "Test mode: Simulate stands in for an agent." : `A person? ${lost ? "This" : "Nothing is wrong: this"} step is for your AI agent.`,
 });
 
-/** @param {{agent: {id: string, name: string}, mode: string}} result @returns {State} */
+/** @param {{agent: {id: string, name: string, domain?: string | null}, mode: string}} result @returns {State} */
 export const verified = ({ agent, mode }) => ({
   status: "verified",
   title: `Agent verified${mode == "test" ? " (test mode)" : ""}`,
-  sentence: `${agent.name} (${agent.id}) may continue.`,
+  // The marks keep a name's direction from reordering what follows it.
+  sentence: `“\u2068${agent.name}\u2069” (${agent.id}) may continue.`,
+  // Said either way, so that no name can pass for it. A domain comes as punycode, and stays so.
+  note: `${agent.domain ? `Proven domain: ${agent.domain}` : "No proven domain"}. The name is its own choice.`,
 });

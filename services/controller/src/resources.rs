@@ -50,6 +50,8 @@ pub struct Policy {
     /// Seconds that a pass lives: 900 by default, and 0 for no passes.
     #[schemars(range(max = 3600))]
     pub pass_ttl: Option<u32>,
+    /// Give passes to OAuth and MCP clients.
+    pub oauth: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +59,8 @@ pub struct Rule {
     pub effect: Effect,
     /// Agents' ids, or the URLs of key directories.
     pub agents: Option<Vec<String>>,
+    /// Proven domains, such as acme.example and *.acme.example.
+    pub domains: Option<Vec<String>>,
     pub actions: Option<Vec<String>>,
     pub methods: Option<Vec<String>>,
     /// How many proofs and gate requests an allow rule admits.

@@ -43,7 +43,11 @@ fn policy(spec: &resources::Policy) -> Result<Policy, Refusal> {
             Quota::parse(&path, &quota.requests.to_string(), &quota.per, quota.shared.unwrap_or_default())
         });
         let note = rule.note.as_deref().unwrap_or_default();
-        Rule::parse(&path, effect(&rule.effect), agents, actions, methods)?.with_terms(&path, quota.transpose()?, note)
+        Rule::parse(&path, effect(&rule.effect), agents, rule.domains.as_deref(), actions, methods)?.with_terms(
+            &path,
+            quota.transpose()?,
+            note,
+        )
     });
     let pass_ttl = spec.pass_ttl.map(PassTtl::try_from).transpose();
     Ok(Policy {
@@ -51,6 +55,7 @@ fn policy(spec: &resources::Policy) -> Result<Policy, Refusal> {
         rules: rules.collect::<Result<_, _>>()?,
         hosted_agents: spec.hosted_agents.unwrap_or_default(),
         pass_ttl: pass_ttl.map_err(|why| Code::ValidationFailed.at("policy.passTtl", why))?,
+        oauth: spec.oauth.unwrap_or_default(),
     })
 }
 

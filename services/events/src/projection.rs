@@ -13,7 +13,7 @@ use futures_util::{StreamExt, TryStreamExt, stream::unfold};
 use notahuman_common::{stores::nats::Bus, telemetry};
 use notahuman_protocol::{
     Timestamp,
-    event::{BUS_VERSION, BusMessage, Outcome},
+    event::{BUS_VERSION, BusMessage, OAUTH_VERSION, Outcome},
     usage::{USAGE_VERSION, UsageMessage},
 };
 use serde::Deserialize;
@@ -135,8 +135,10 @@ impl Projection {
 
     async fn project(&self, payload: &[u8]) -> anyhow::Result<()> {
         let mut events = match serde_json::from_slice::<BusMessage>(payload) {
-            Ok(message) if message.version == BUS_VERSION => message.events,
-            _ if let Ok(UsageMessage { version: USAGE_VERSION, usage }) = serde_json::from_slice(payload) => {
+            Ok(BusMessage { version: BUS_VERSION | OAUTH_VERSION, events }) => events,
+            _ if let Ok(UsageMessage { version: USAGE_VERSION | OAUTH_VERSION, usage }) =
+                serde_json::from_slice(payload) =>
+            {
                 return Ok(store::insert_tallies(&self.db, &usage).await?);
             }
             _ => self.salvage(payload).await?,
@@ -160,10 +162,10 @@ impl Projection {
 
         let mut events = Vec::new();
         match serde_json::from_slice(payload) {
-            Ok(Envelope { version, .. }) if version > USAGE_VERSION => {
+            Ok(Envelope { version, .. }) if version > OAUTH_VERSION => {
                 bail!(NewerFormat)
             }
-            Ok(Envelope { version: BUS_VERSION, events: Some(raw) }) => {
+            Ok(Envelope { version: BUS_VERSION | OAUTH_VERSION, events: Some(raw) }) => {
                 for event in raw {
                     match serde_json::from_str(event.get()) {
                         Ok(event) => events.push(event),

@@ -31,6 +31,7 @@ pub fn document() -> Value {
     let mut api = serde_json::to_value(api).expect("the document is plain data");
     api["components"]["securitySchemes"] = json!({
         "session": { "type": "http", "scheme": "bearer", "description": "An access token, or an API key if the route is an organisation's. The header `NotAHuman-Organization` names an organisation other than the personal one." },
+        "site": { "type": "http", "scheme": "basic", "description": "A site's key and its secret." },
         "registration_token": { "type": "http", "scheme": "bearer", "description": "A registration token, `reg_…`." },
     });
     api["components"]["schemas"]["AuthError"] = json!({
@@ -39,7 +40,11 @@ pub fn document() -> Value {
         "properties": { "error_code": { "type": "string" }, "msg": { "type": "string" } },
     });
     for (path, operations) in api["paths"].as_object_mut().into_iter().flatten() {
-        let schema = if path.starts_with("/auth/") { "AuthError" } else { "ErrorBody" };
+        let schema = match path.split('/').nth(1) {
+            Some("auth") => "AuthError",
+            Some("oauth") => "OauthError",
+            _ => "ErrorBody",
+        };
         for (_, operation) in operations.as_object_mut().into_iter().flatten() {
             operation["responses"]["default"] = json!({
                 "description": "A refusal.",

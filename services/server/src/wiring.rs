@@ -17,7 +17,7 @@ use notahuman_events_service::{EventsService, Projection};
 use notahuman_management_service::{Lookups, ManagementService, shape_auth_errors};
 use notahuman_protocol::Code;
 use notahuman_token_service::TokenService;
-use notahuman_verify_service::VerifyService;
+use notahuman_verify_service::{VerifyService, shape_oauth_errors};
 use notahuman_webhooks::Sender;
 use tokio_util::sync::CancellationToken;
 use tower::Service as _;
@@ -136,8 +136,12 @@ impl Wiring {
         let router = self.routes.clone().fallback(async || Error::from(Code::NotFound)).with_state(());
         let routes = tower::service_fn(move |request: Request| {
             let call = Call::of(request.extensions());
-            let shape =
-                move |response| notahuman_web::show_errors_as_pages(&call, shape_auth_errors(&call.uri, response));
+            let shape = move |response| {
+                notahuman_web::show_errors_as_pages(
+                    &call,
+                    shape_oauth_errors(&call.uri, shape_auth_errors(&call.uri, response)),
+                )
+            };
             router.clone().call(request).map_ok(shape)
         });
         let is_probe = |request: &Request| matches!(request.uri().path(), "/healthz" | "/readyz");

@@ -12,7 +12,7 @@ pub struct VerifyService {
     pub(crate) challenges: Arc<Challenges>,
     pub(crate) keys: Arc<SigningKeys>,
     pub(crate) directories: Arc<Directories>,
-    /// For signed requests that wait at the gate until their `created` has come.
+    /// For signed requests and assertions that wait until their first second has come.
     pub(crate) early_requests: Arc<Shares>,
     pub(crate) recent_questions: RecentQuestions,
     pub(crate) usage: Arc<UsageCounts>,

@@ -13,7 +13,7 @@ use notahuman_protocol::{
     event::Outcome,
     id::AgentId,
     policy::{Applicant, Effect},
-    verification::Method,
+    verification::{Method, Subject},
 };
 use notahuman_registry::CachedSite;
 
@@ -37,34 +37,48 @@ impl Challenges {
         claimant: &Claimant,
         action: &str,
     ) -> Result<Option<QuotaCounter>> {
-        let agent = claimant.agent_id()?;
-        match site.policy.decide(&self.applicant(agent, action, claimant.method)) {
-            (Effect::Allow, rule) => Ok(rule.and_then(|rule| QuotaCounter::new(&site.id, mode, rule, agent))),
-            (Effect::Deny, _) => Err(Code::AgentNotAllowed.with("agent_id", agent).into()),
+        let Subject { id, domain, .. } = claimant.subject()?;
+        match site.policy.decide(&self.applicant(id, domain.as_deref(), action, claimant.method)) {
+            (Effect::Allow, rule) => Ok(rule.and_then(|rule| QuotaCounter::new(&site.id, mode, rule, id))),
+            (Effect::Deny, _) => Err(Code::AgentNotAllowed.with("agent_id", id.as_str()).into()),
         }
     }
 
     /// Whether the site would admit the claimant if that answered a challenge.
     pub fn admits_by_challenge(&self, site: &CachedSite, claimant: &Claimant, action: &str) -> bool {
         let method = if claimant.key_id.is_some() { Method::Ed25519Challenge } else { Method::WebBotAuth };
-        claimant.agent_id().is_ok_and(|agent| site.policy.admits(&self.applicant(agent, action, method)))
+        let Ok(Subject { id, domain, .. }) = claimant.subject() else { return false };
+        site.policy.admits(&self.applicant(id, domain.as_deref(), action, method))
     }
 
-    pub fn applicant<'a>(&self, agent: &'a str, action: &'a str, method: Method) -> Applicant<'a> {
+    pub fn applicant<'a>(
+        &self,
+        agent: &'a str,
+        domain: Option<&'a str>,
+        action: &'a str,
+        method: Method,
+    ) -> Applicant<'a> {
         let must_be_named = self.strangers_must_be_named && agent.parse::<AgentId>().is_err();
-        Applicant { agent, action, method, must_be_named }
+        Applicant { agent, domain, action, method, must_be_named }
     }
 
-    /// Counts the proof that `event` describes. Only one that is valid and permitted may count, or a stranger could
-    /// use the limits up.
-    pub async fn charge_limits(&self, site: &CachedSite, event: &Outcome, tenant: &Tenant) -> Result<()> {
-        let agent = event.agent_id.as_ref().ok_or(Code::AgentUnknown)?;
-        self.limits.by_id(Limit::VerifyAgent, agent, event.mode).await?;
+    /// Counts the proof that `event` describes against the limits, and last against its quota. Only one that is valid
+    /// and permitted may count, or a stranger could use them up.
+    pub async fn charge_proof(
+        &self,
+        site: &CachedSite,
+        claimant: &Claimant,
+        event: &Outcome,
+        quota: Option<&QuotaCounter>,
+    ) -> Result<()> {
+        let (agent, tenant) = (claimant.subject()?, &claimant.tenant);
+        self.limits.by_id(Limit::VerifyAgent, &agent.id, event.mode).await?;
         self.limits.by_bytes(Limit::EventsTenant, tenant, event.bytes()).await?;
         if !site.policy.invites(agent) {
             self.limits.shared_out(Limit::VerifySite, site.id.as_str(), event.mode, tenant).await?;
         }
-        Ok(())
+        let Some(quota) = quota else { return Ok(()) };
+        self.limits.take_quota(quota, tenant).await?.check()
     }
 
     /// Checks that the site would still make this challenge, and still admit the agent that has proved it. Gives that

@@ -77,12 +77,8 @@ impl<'a> ProofAttempt<'a> {
     pub async fn admit(&self, site: &CachedSite) -> Result<(), Rejection> {
         let (challenges, claimant) = (self.challenges, &self.claimant);
         let quota = challenges.check_policy(site, self.record.mode(), claimant, &self.record.terms.action)?;
-        let charge = async {
-            challenges.charge_limits(site, &self.event(None, Timestamp::now()), &claimant.tenant).await?;
-            let Some(quota) = quota else { return Ok(()) };
-            challenges.limits.take_quota(&quota, &claimant.tenant).await?.check()
-        };
-        charge.await.map_err(Rejection::not_counted)
+        let event = self.event(None, Timestamp::now());
+        challenges.charge_proof(site, claimant, &event, quota.as_ref()).await.map_err(Rejection::not_counted)
     }
 
     /// Gives the challenge to the claimant, unless another proof has come first.

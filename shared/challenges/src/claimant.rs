@@ -52,8 +52,12 @@ impl Claimant {
         (self.agent, self.tenant) = (Some(directory.subject()), Tenant::Host(directory.host().into()));
     }
 
+    pub fn subject(&self) -> Result<&Subject, Code> {
+        self.agent.as_ref().ok_or(Code::AgentUnknown)
+    }
+
     pub fn agent_id(&self) -> Result<&str, Code> {
-        Ok(&self.agent.as_ref().ok_or(Code::AgentUnknown)?.id)
+        Ok(&self.subject()?.id)
     }
 
     /// Every event is made here.

@@ -17,7 +17,7 @@ pub use attempt::{ProofAttempt, Rejection};
 pub use challenges::Challenges;
 pub use claimant::{Claimant, EventContext};
 pub use issue::{ProtectedAction, SiteCaller};
-pub use pass::{Holder, IssuedPass, PASS_PREFIX, Pass, PassRequest};
+pub use pass::{Holder, IssuedPass, PASS_PREFIX, Pass, PassRequest, PassScope};
 pub use record::Record;
 pub use spend::TokenRequest;
 pub use store::{ChallengeStore, Question, SETTLED_CHANNEL, Unseen};

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Challenges, ProtectedAction, TokenRequest,
+    Challenges, Claimant, ProtectedAction, TokenRequest,
     packing::id_and_name,
     record::Grant,
     signing_keys::{Ring, SigningKey},
@@ -26,11 +26,11 @@ pub const PASS_PREFIX: &str = "nhp_";
 /// In base64url.
 const MAC_LENGTH: usize = 43;
 
-/// Packed by position, so another layout needs another prefix.
+/// Packed by position, so another layout needs another prefix. Its origin and action follow, which only introspection reads.
 #[derive(Serialize, Deserialize)]
 pub struct Pass {
     kid: String,
-    issued_at: i64,
+    pub issued_at: i64,
     ttl: u32,
     pub holder: Holder,
     pub method: Method,
@@ -53,6 +53,15 @@ pub struct IssuedPass {
     pub expires_at: Timestamp,
 }
 
+/// What a pass is for.
+#[derive(Clone, Copy)]
+pub struct PassScope<'a> {
+    site: &'a CachedSite,
+    site_key: &'a SiteKey,
+    origin: &'a str,
+    action: &'a str,
+}
+
 /// A token that is offered for a pass.
 pub struct PassRequest<'a> {
     pub token: &'a str,
@@ -68,7 +77,9 @@ impl Challenges {
     /// Spends the token.
     pub async fn buy_pass(&self, ring: &Ring, request: PassRequest<'_>) -> Result<IssuedPass> {
         let PassRequest { token, site, site_key, expected, request_id, caller } = request;
-        let (ttl, (origin, action)) = (Pass::lifetime_at(site)?, expected.unzip());
+        // Before the token is spent on nothing.
+        Pass::lifetime_at(site)?;
+        let (origin, action) = expected.unzip();
         let spend = TokenRequest {
             token,
             site_keys: [Some(site_key), None],
@@ -82,24 +93,38 @@ impl Challenges {
             caller,
         };
         let record = self.accept_token(ring, &spend).await?.record.ok_or(Code::TokenExpired)?;
-        let (grant, now) = (record.grant.ok_or(Code::TokenInvalid)?, Timestamp::now());
-        let signer = ring.signer(now);
-        let pass = Pass {
-            kid: signer.kid.clone(),
-            issued_at: now.seconds(),
-            ttl,
-            method: grant.method,
-            challenge_id: record.id,
-            verified_at: grant.verified_at,
-            holder: Holder::of(grant).ok_or(Code::TokenInvalid)?,
-        };
-        let claims = [PASS_PREFIX, &base64url(postcard::to_vec(&pass).expect("a pass is plain data"))].concat();
-        let mac = mac(signer, site, [site_key.as_str(), &record.terms.origin, &record.terms.action, &claims]);
-        Ok(IssuedPass { pass: claims + &mac, expires_at: pass.expires_at(site) })
+        let Grant { agent, key_id, thumbprint, method, verified_at, .. } = record.grant.ok_or(Code::TokenInvalid)?;
+        let claimant = Claimant { method, agent: Some(agent), key_id, thumbprint, tenant: caller.clone() };
+        let scope = PassScope { site, site_key, origin: &record.terms.origin, action: &record.terms.action };
+        Pass::issue(ring, scope, claimant, record.id, verified_at)
     }
 }
 
 impl Pass {
+    /// For a claimant that has been admitted.
+    pub fn issue(
+        ring: &Ring,
+        scope: PassScope<'_>,
+        claimant: Claimant,
+        challenge_id: ChallengeId,
+        verified_at: Timestamp,
+    ) -> Result<IssuedPass> {
+        let (now, ttl, method) = (Timestamp::now(), Self::lifetime_at(scope.site)?, claimant.method);
+        let (signer, holder) = (ring.signer(now), Holder::of(claimant).ok_or(Code::TokenInvalid)?);
+        let pass =
+            Self { kid: signer.kid.clone(), issued_at: now.seconds(), ttl, holder, method, challenge_id, verified_at };
+        let packed = postcard::to_vec(&(&pass, scope.origin, scope.action)).expect("a pass is plain data");
+        let claims = [PASS_PREFIX, &base64url(packed)].concat();
+        let mac = scope.mac(signer, &claims);
+        Ok(IssuedPass { pass: claims + &mac, expires_at: pass.expires_at(scope.site) })
+    }
+
+    /// The origin and the action that a pass says it is for, for a caller that has only the pass.
+    pub fn unverified_scope(unverified: &str) -> Option<(Origin, String)> {
+        let (_, origin, action): (Self, _, _) = postcard::from_bytes(&split(unverified)?.packed).ok()?;
+        Some((origin, action))
+    }
+
     /// In seconds. It refuses if the site gives none.
     pub fn lifetime_at(site: &CachedSite) -> Result<u32> {
         match site.policy.pass_lifetime() {
@@ -115,16 +140,14 @@ impl Pass {
 
     /// The pass, if we made it for this very action and it is still in its time.
     pub fn open(unverified: &str, ring: &Ring, protected: &ProtectedAction, now: Timestamp) -> Result<Self> {
-        let ProtectedAction { site, site_key, origin, action } = protected;
         let genuine = || {
-            let (claims, its_mac) = unverified.split_at_checked(unverified.len().checked_sub(MAC_LENGTH)?)?;
-            let pass: Self = postcard::from_bytes(&any_base64(claims.strip_prefix(PASS_PREFIX)?)?).ok()?;
-            let expected = mac(ring.find(&pass.kid)?, site, [site_key.as_str(), origin.as_str(), action, claims]);
-            is_same(&expected, its_mac).then_some(pass)
+            let Parts { claims, packed, mac } = split(unverified)?;
+            let pass: Self = postcard::from_bytes(&packed).ok()?;
+            is_same(&protected.pass_scope().mac(ring.find(&pass.kid)?, claims), mac).then_some(pass)
         };
         let why = "The pass was changed, is for another site, origin or action, or its signing key is revoked. Get a new one.";
         let pass = genuine().ok_or_else(|| Code::TokenInvalid.because(why))?;
-        if now >= pass.expires_at(site) {
+        if now >= pass.expires_at(&protected.site) {
             return Err(Code::TokenExpired.because("The pass has expired. Get a new one.").into());
         }
         Ok(pass)
@@ -142,7 +165,8 @@ impl Pass {
 }
 
 impl Holder {
-    fn of(Grant { agent, key_id, thumbprint, method, .. }: Grant) -> Option<Self> {
+    fn of(Claimant { agent, key_id, thumbprint, method, .. }: Claimant) -> Option<Self> {
+        let agent = agent?;
         Some(match key_id {
             Some(key_id) => Self::Registered { agent_id: agent.id, key_id },
             None if method == Method::Simulated => Self::Simulated(agent),
@@ -151,7 +175,29 @@ impl Holder {
     }
 }
 
-/// `lines` are the site's key, the origin, the action and the claims, of which none has a line break.
-fn mac(signer: &SigningKey, site: &CachedSite, lines: [&str; 4]) -> String {
-    signer.key.mac(site.salt.as_bytes(), &lines.join("\n"))
+impl ProtectedAction {
+    pub fn pass_scope(&self) -> PassScope<'_> {
+        PassScope { site: &self.site, site_key: &self.site_key, origin: self.origin.as_str(), action: &self.action }
+    }
+}
+
+impl PassScope<'_> {
+    /// None of the lines has a line break.
+    fn mac(&self, signer: &SigningKey, claims: &str) -> String {
+        signer
+            .key
+            .mac(self.site.salt.as_bytes(), &[self.site_key.as_str(), self.origin, self.action, claims].join("\n"))
+    }
+}
+
+struct Parts<'a> {
+    claims: &'a str,
+    /// The same, decoded.
+    packed: Vec<u8>,
+    mac: &'a str,
+}
+
+fn split(pass: &str) -> Option<Parts<'_>> {
+    let (claims, mac) = pass.split_at_checked(pass.len().checked_sub(MAC_LENGTH)?)?;
+    Some(Parts { claims, packed: any_base64(claims.strip_prefix(PASS_PREFIX)?)?, mac })
 }

@@ -12,8 +12,9 @@ use notahuman_common::{
 };
 use notahuman_protocol::{
     Code, Mode,
-    event::{BUS_VERSION, Outcome},
+    event::{BUS_VERSION, OAUTH_VERSION, Outcome},
     usage::USAGE_VERSION,
+    verification::Method,
 };
 use redis::Cmd;
 use tokio::sync::Notify;
@@ -22,24 +23,39 @@ use tokio::sync::Notify;
 /// [`Outbox::arguments`].
 pub const LUA: &str = include_str!("outbox.lua");
 
-/// What the outbox carries. Each has hashes and a message format of its own, so that a replica which knows only events
-/// leaves the rest alone.
-#[derive(Clone, Copy, PartialEq)]
+/// What the outbox carries. Each has hashes and a message format of its own, so that a replica leaves alone what it does
+/// not know.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Cargo {
     Events,
     Usage,
+    OauthEvents,
+    OauthUsage,
 }
 
 impl Cargo {
-    pub(crate) const ALL: [Self; 2] = [Self::Events, Self::Usage];
+    pub(crate) const ALL: [Self; 4] = [Self::Events, Self::Usage, Self::OauthEvents, Self::OauthUsage];
+
+    pub fn of_event(method: Method) -> Self {
+        if method == Method::OauthAssertion { Self::OauthEvents } else { Self::Events }
+    }
+
+    pub(crate) fn of_tally(method: Option<Method>) -> Self {
+        if method == Some(Method::OauthAssertion) { Self::OauthUsage } else { Self::Usage }
+    }
+
+    pub(crate) fn is_events(self) -> bool {
+        matches!(self, Self::Events | Self::OauthEvents)
+    }
 
     pub fn key(self, shard: usize) -> String {
-        shard_key(shard, ["outbox", "usage"][self as usize])
+        shard_key(shard, ["outbox", "usage", "oauth-outbox", "oauth-usage"][self as usize])
     }
 
     /// A message on the bus, up to its first item.
     pub(crate) fn message_start(self) -> String {
-        let (version, list) = [(BUS_VERSION, "events"), (USAGE_VERSION, "usage")][self as usize];
+        let version = [BUS_VERSION, USAGE_VERSION, OAUTH_VERSION, OAUTH_VERSION][self as usize];
+        let list = if self.is_events() { "events" } else { "usage" };
         format!(r#"{{"version":{version},"{list}":["#)
     }
 }
@@ -58,8 +74,8 @@ impl Outbox {
         Self { redis, backlog_per_shard, unread: Default::default(), wake_relay: Notify::new() }
     }
 
-    pub fn keys(shard: usize) -> [String; 2] {
-        [Cargo::Events.key(shard), shard_key(shard, "queued")]
+    pub fn keys(events: Cargo, shard: usize) -> [String; 2] {
+        [events.key(shard), shard_key(shard, if events == Cargo::Events { "queued" } else { "oauth-queued" })]
     }
 
     /// What appends the arguments that queue `event` at `payer`'s cost.

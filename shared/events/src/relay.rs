@@ -33,14 +33,18 @@ pub async fn run(outbox: Arc<Outbox>, bus: Bus, stop: CancellationToken) {
         if is_sweep {
             swept = Instant::now();
         }
+        let mut backlog = 0;
         for cargo in Cargo::ALL {
             let unread = outbox.take_unread(cargo);
-            let shards = if is_sweep { sweep(outbox, cargo).await } else { unread };
+            let shards = if is_sweep { sweep(outbox, cargo, &mut backlog).await } else { unread };
             is_behind |= relay(outbox, bus, cargo, &shards, &mut message_limit).await.unwrap_or_else(|cause| {
                 // The events stay in the outbox, where the next sweep finds them.
                 tracing::warn!(cause = format!("{cause:#}"), "could not relay events");
                 false
             });
+        }
+        if is_sweep {
+            metrics::gauge!("notahuman_outbox_events").set(backlog);
         }
         if stopping {
             return;
@@ -55,12 +59,12 @@ pub async fn run(outbox: Arc<Outbox>, bus: Bus, stop: CancellationToken) {
     }
 }
 
-/// The shards that hold anything.
-async fn sweep(outbox: &Outbox, cargo: Cargo) -> Vec<usize> {
+/// The shards that hold anything. Events are added to `backlog`.
+async fn sweep(outbox: &Outbox, cargo: Cargo, backlog: &mut u32) -> Vec<usize> {
     let depth = async |shard| outbox.redis.command::<u32>(redis::cmd("HLEN").arg(cargo.key(shard))).await.unwrap_or(0);
     let depths = join_all((0..SHARDS).map(depth)).await;
-    if cargo == Cargo::Events {
-        metrics::gauge!("notahuman_outbox_events").set(depths.iter().sum::<u32>());
+    if cargo.is_events() {
+        *backlog += depths.iter().sum::<u32>();
     }
     (0..SHARDS).filter(|shard| depths[*shard] > 0).collect()
 }

@@ -92,13 +92,13 @@ impl UsageCounts {
 
     /// Puts the totals that have grown in the outbox. What that has no room for is tried again next time.
     pub async fn queue(&self) {
-        let by_shard = self.take_changes();
-        let queue = async |(shard, changes): (usize, &Vec<_>)| {
+        let by_hash = self.take_changes();
+        let queue = async |((cargo, shard), changes): ((Cargo, usize), Vec<_>)| {
             for changes in changes.chunks(TALLIES_PER_CALL) {
-                if self.send(shard, changes).await != Ok(true) {
+                if self.send(&cargo.key(shard), changes).await != Ok(true) {
                     return;
                 }
-                self.outbox.mark_unread(Cargo::Usage, shard);
+                self.outbox.mark_unread(cargo, shard);
                 let mut totals = self.totals.lock();
                 for (tally, _) in changes {
                     if let Some(total) = totals.by_key.get_mut(&tally.key).filter(|total| total.id == tally.id) {
@@ -107,28 +107,29 @@ impl UsageCounts {
                 }
             }
         };
-        join_all(by_shard.iter().enumerate().map(queue)).await;
+        join_all(by_hash.into_iter().map(queue)).await;
     }
 
     /// Each tally that has grown, with the count that was queued before it. Forgets the others once they are of an
     /// earlier hour, or room is short.
-    fn take_changes(&self) -> [Vec<(Tally, i64)>; SHARDS] {
-        let (mut by_shard, hour): ([Vec<_>; SHARDS], _) = (Default::default(), this_hour());
+    fn take_changes(&self) -> HashMap<(Cargo, usize), Vec<(Tally, i64)>> {
+        let (mut by_hash, hour) = (HashMap::<_, Vec<_>>::new(), this_hour());
         let totals = &mut *self.totals.lock();
         let is_short = totals.bytes > MAX_BYTES / 2;
         totals.by_key.retain(|key, &mut Total { id, count, queued }| {
             if count > queued {
-                by_shard[id as usize % SHARDS].push((Tally { key: key.clone(), id, count }, queued));
+                let hash = (Cargo::of_tally(key.method), id as usize % SHARDS);
+                by_hash.entry(hash).or_default().push((Tally { key: key.clone(), id, count }, queued));
             } else if is_short || key.hour < hour {
                 totals.bytes -= bytes(key);
                 return false;
             }
             true
         });
-        by_shard
+        by_hash
     }
 
-    async fn send(&self, shard: usize, changes: &[(Tally, i64)]) -> redis::RedisResult<bool> {
+    async fn send(&self, hash: &str, changes: &[(Tally, i64)]) -> redis::RedisResult<bool> {
         static SCRIPT: LazyLock<Script> =
             LazyLock::new(|| Script::new("usage", &[LUA_PRELUDE, include_str!("usage.lua")]));
         // The count is in the field's name, or a relay that had read an older total would delete this one.
@@ -137,7 +138,7 @@ impl UsageCounts {
             [format!("{}.{queued}", tally.id), format!("{}.{}", tally.id, tally.count), json]
         });
         let arguments: Vec<_> = arguments.collect();
-        self.outbox.redis.run(&SCRIPT, &[&Cargo::Usage.key(shard)], |c| c.arg(&arguments)).await
+        self.outbox.redis.run(&SCRIPT, &[hash], |c| c.arg(&arguments)).await
     }
 }
 

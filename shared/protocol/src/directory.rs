@@ -18,6 +18,8 @@ use crate::{
 
 pub const WELL_KNOWN_PATH: &str = "/.well-known/http-message-signatures-directory";
 pub const MEDIA_TYPE: &str = "application/http-message-signatures-directory+json";
+/// Bounds the work of a signature that names no key.
+const MAX_KEYS_TRIED: usize = 8;
 
 checked_string! {
     /// An origin, which stands for its well-known directory, or the URL of a key set.
@@ -116,6 +118,12 @@ struct ListedKey {
     validity: Result<Range<i64>, &'static str>,
 }
 
+impl ListedKey {
+    fn is_current(&self, now: i64) -> bool {
+        self.validity.as_ref().is_ok_and(|validity| validity.contains(&now))
+    }
+}
+
 impl Directory {
     /// Reads a JWK set, or one bare JWK.
     pub fn parse(body: &[u8]) -> Result<Self, Invalid> {
@@ -151,14 +159,31 @@ impl Directory {
         let by_kid = self.0.iter().filter(|listed| listed.kid.as_deref() == Some(keyid));
         let named: Vec<_> =
             if by_thumbprint.clone().next().is_some() { by_thumbprint.collect() } else { by_kid.collect() };
-        let is_current = |listed: &&&ListedKey| listed.validity.as_ref().is_ok_and(|validity| validity.contains(&now));
-        named.iter().find(is_current).map(|listed| listed.key).ok_or_else(|| {
+        named.iter().find(|listed| listed.is_current(now)).map(|listed| listed.key).ok_or_else(|| {
             Invalid::new(match named.first().map(|listed| &listed.validity) {
                 None => "has no Ed25519 key with this thumbprint or `kid`",
                 Some(Ok(_)) => "lists this key, but it is outside its `nbf` and `exp`",
                 Some(Err(why)) => why,
             })
         })
+    }
+
+    /// The current key for which `has_signed` holds. A `kid` that the directory has saves trying the others.
+    pub fn find_signer(
+        &self,
+        kid: Option<&str>,
+        now: i64,
+        has_signed: impl Fn(&PublicKey) -> bool,
+    ) -> Result<PublicKey, Invalid> {
+        let is_listed = |kid: &&str| self.0.iter().any(|key| key.thumbprint == *kid || key.kid.as_deref() == Some(kid));
+        let candidates = match kid.filter(is_listed) {
+            Some(kid) => vec![self.find(kid, now)?],
+            None => self.0.iter().filter(|listed| listed.is_current(now)).map(|listed| listed.key).collect(),
+        };
+        if candidates.len() > MAX_KEYS_TRIED {
+            return Err(Invalid::new(format!("has more than {MAX_KEYS_TRIED} keys, so one must be named")));
+        }
+        candidates.into_iter().find(has_signed).ok_or(Invalid::new("has no current key that made this signature"))
     }
 
     /// Roughly the bytes of memory held.

@@ -12,6 +12,9 @@ use crate::{
 
 /// The format of [`BusMessage`]. Adding an optional field does not change it.
 pub const BUS_VERSION: u32 = 1;
+/// That of a message, of events or of usage, about the method `oauth_assertion`. A replica that does not know the method
+/// would set such a message aside; under this version it leaves it waiting.
+pub const OAUTH_VERSION: u32 = 3;
 
 words! {
     /// `token` is a spend, or a refused spend of a genuine token.
@@ -24,7 +27,7 @@ words! {
 /// One message on the stream.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct BusMessage {
-    /// Always 1.
+    /// 1, or 3 for events whose method is `oauth_assertion`.
     pub version: u32,
     pub events: Vec<Outcome>,
 }

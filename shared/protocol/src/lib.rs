@@ -13,6 +13,7 @@ pub mod event;
 pub mod httpsig;
 pub mod id;
 pub mod key;
+pub mod oauth;
 pub mod origin;
 pub mod policy;
 pub mod proof;

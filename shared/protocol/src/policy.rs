@@ -9,11 +9,12 @@ use crate::{
     Code, Invalid, Object, Refusal,
     checked::{checked_string, words},
     directory::DirectoryUrl,
+    domain::DomainPattern,
     id::AgentId,
     parse_field, parse_list,
     quota::Quota,
     text::{Action, Note},
-    verification::Method,
+    verification::{Method, Subject},
 };
 
 const EMPTY_LIST: &str = "an empty list would match nothing; leave it out to match everything";
@@ -53,6 +54,10 @@ pub struct Policy {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u32>, maximum = 3600)]
     pub pass_ttl: Option<PassTtl>,
+    /// Give passes to OAuth clients, as the authorization server `ISSUER/oauth/SITE_KEY`. False if this is absent.
+    // Left out unless it is set, as an older replica refuses a policy with a field that it does not know.
+    #[serde(default, deserialize_with = "null_is_false", skip_serializing_if = "std::ops::Not::not")]
+    pub oauth: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -83,6 +88,10 @@ pub struct Rule {
     #[serde(default, deserialize_with = "not_empty", skip_serializing_if = "Option::is_none")]
     #[schema(min_items = 1)]
     pub agents: Option<Vec<SubjectId>>,
+    /// Matches an agent by its proven domain, and never one that has none.
+    #[serde(default, deserialize_with = "not_empty", skip_serializing_if = "Option::is_none")]
+    #[schema(min_items = 1)]
+    pub domains: Option<Vec<DomainPattern>>,
     #[serde(default, deserialize_with = "not_empty", skip_serializing_if = "Option::is_none")]
     #[schema(min_items = 1)]
     pub actions: Option<Vec<Action>>,
@@ -98,15 +107,16 @@ pub struct Rule {
 /// A valid proof, as a policy sees it.
 pub struct Applicant<'a> {
     pub agent: &'a str,
+    pub domain: Option<&'a str>,
     pub action: &'a str,
     pub method: Method,
-    /// Only a rule that names this agent can admit it.
+    /// Only a rule that names this agent, or its domain, can admit it.
     pub must_be_named: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { default: Effect::Allow, rules: Vec::new(), hosted_agents: false, pass_ttl: None }
+        Self { default: Effect::Allow, rules: Vec::new(), hosted_agents: false, pass_ttl: None, oauth: false }
     }
 }
 
@@ -117,7 +127,7 @@ impl Policy {
 
     /// The answer, and the rule that gives it unless the default does.
     pub fn decide(&self, applicant: &Applicant<'_>) -> (Effect, Option<&Rule>) {
-        if applicant.method == Method::WebBotAuthVisit && !self.hosted_agents {
+        if !self.takes(applicant.method) {
             return (Effect::Deny, None);
         }
         match self.rules.iter().find(|rule| rule.matches(applicant)) {
@@ -127,21 +137,30 @@ impl Policy {
         }
     }
 
+    /// Whether the method is switched on, whatever the rules say of it.
+    pub fn takes(&self, method: Method) -> bool {
+        match method {
+            Method::WebBotAuthVisit => self.hosted_agents,
+            Method::OauthAssertion => self.oauth,
+            _ => true,
+        }
+    }
+
     /// In seconds.
     pub fn pass_lifetime(&self) -> u32 {
         self.pass_ttl.map_or(900, |ttl| ttl.0)
     }
 
-    /// Whether an allow rule names the agent, which exempts it from the site's limit.
-    pub fn invites(&self, agent: &str) -> bool {
-        self.rules.iter().any(|rule| rule.effect == Effect::Allow && rule.names(agent))
+    /// Whether an allow rule names the agent or its domain, which exempts it from the site's limit.
+    pub fn invites(&self, agent: &Subject) -> bool {
+        self.rules.iter().any(|rule| rule.effect == Effect::Allow && rule.names(&agent.id, agent.domain.as_deref()))
     }
 }
 
 impl Rule {
     /// A rule that matches everything.
     pub fn new(effect: Effect) -> Self {
-        Self { effect, agents: None, actions: None, methods: None, quota: None, note: None }
+        Self { effect, agents: None, domains: None, actions: None, methods: None, quota: None, note: None }
     }
 
     /// Checks the texts of the rule at `path`, as reading it from JSON does.
@@ -149,18 +168,14 @@ impl Rule {
         path: &str,
         effect: Effect,
         agents: Option<&[String]>,
+        domains: Option<&[String]>,
         actions: Option<&[String]>,
         methods: Option<&[String]>,
     ) -> Result<Self, Refusal> {
-        fn list<T: FromStr<Err = Invalid>>(path: String, items: Option<&[String]>) -> Result<Option<Vec<T>>, Refusal> {
-            match items {
-                Some([]) => Err(Code::ValidationFailed.at(&path, EMPTY_LIST)),
-                items => items.map(|items| parse_list(&path, items)).transpose(),
-            }
-        }
         Ok(Self {
             effect,
             agents: list(format!("{path}.agents"), agents)?,
+            domains: list(format!("{path}.domains"), domains)?,
             actions: list(format!("{path}.actions"), actions)?,
             methods: list(format!("{path}.methods"), methods)?,
             ..Self::new(effect)
@@ -185,21 +200,44 @@ impl Rule {
             items.join(" ")
         }
         let quota = self.quota?;
-        let who = if quota.shared { format!("all {}", sorted(&self.agents, SubjectId::as_str)) } else { agent.into() };
+        let mut who =
+            if quota.shared { format!("all {}", sorted(&self.agents, SubjectId::as_str)) } else { agent.into() };
+        if quota.shared && self.domains.is_some() {
+            who += &format!(" at {}", sorted(&self.domains, DomainPattern::as_str));
+        }
         let (actions, methods) =
             (sorted(&self.actions, Action::as_str), sorted(&self.methods, |method| method.as_str()));
         Some([quota.per.as_str(), &who, &actions, &methods].join("\n"))
     }
 
-    fn names(&self, agent: &str) -> bool {
-        self.agents.iter().flatten().any(|named| named.as_str() == agent)
+    /// Whether it lists neither agents nor domains.
+    pub fn is_for_anyone(&self) -> bool {
+        self.agents.is_none() && self.domains.is_none()
+    }
+
+    pub fn covers_domain(&self, domain: Option<&str>) -> bool {
+        let covers = |pattern: &DomainPattern| domain.is_some_and(|domain| pattern.covers(domain));
+        self.domains.as_ref().is_none_or(|patterns| patterns.iter().any(covers))
+    }
+
+    fn names(&self, agent: &str, domain: Option<&str>) -> bool {
+        !self.is_for_anyone()
+            && self.agents.as_ref().is_none_or(|agents| agents.iter().any(|named| named.as_str() == agent))
+            && self.covers_domain(domain)
     }
 
     fn matches(&self, applicant: &Applicant<'_>) -> bool {
-        let covers_anyone = self.agents.is_none() && (self.effect == Effect::Deny || !applicant.must_be_named);
-        (covers_anyone || self.names(applicant.agent))
+        let covers_anyone = self.is_for_anyone() && (self.effect == Effect::Deny || !applicant.must_be_named);
+        (covers_anyone || self.names(applicant.agent, applicant.domain))
             && self.actions.as_ref().is_none_or(|actions| actions.iter().any(|a| a.as_str() == applicant.action))
             && self.methods.as_ref().is_none_or(|methods| methods.contains(&applicant.method))
+    }
+}
+
+fn list<T: FromStr<Err = Invalid>>(path: String, items: Option<&[String]>) -> Result<Option<Vec<T>>, Refusal> {
+    match items {
+        Some([]) => Err(Code::ValidationFailed.at(&path, EMPTY_LIST)),
+        items => items.map(|items| parse_list(&path, items)).transpose(),
     }
 }
 

@@ -11,7 +11,7 @@ use notahuman_protocol::{Code, id};
 use crate::{UnsentForm, accepts, page};
 
 /// What programs call. Some HTTP libraries ask for HTML by default, and a proxy passes on the `Accept` of its browser.
-const API_PATHS: [&str; 3] = ["/api/", "/auth/", "/.well-known/"];
+const API_PATHS: [&str; 4] = ["/api/", "/auth/", "/oauth/", "/.well-known/"];
 
 #[derive(Template)]
 #[template(path = "failure.html")]

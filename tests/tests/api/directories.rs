@@ -154,7 +154,7 @@ async fn a_private_address_is_not_fetched_unless_it_is_allowed() {
 
 #[tokio::test]
 async fn a_slow_directory_delays_nobody_else_and_fetches_are_limited() {
-    let (deployment, origin, files) = hosting(&[("LIMITS", "directory.host=2")]).await;
+    let (deployment, origin, files) = hosting(&[("LIMITS", "directory.host=1")]).await;
     let (site, key) = (deployment.account().await.site().await, PrivateKey::random());
     files.lock().unwrap().extend(["/quick", "/third"].map(|path| (path.into(), jwk(&key).to_string())));
     let prove = async |path| {

@@ -31,7 +31,7 @@ async fn events_are_stored_once_bad_ones_set_aside_and_old_ones_dropped() {
     let good = json!({ "version": 1, "events": [event(0), event(0), event(-1), event(days(20)), event(days(95))] });
     publish(good.clone()).await;
     publish(json!("not a message")).await;
-    publish(json!({ "version": 3, "events": [event(0)] })).await;
+    publish(json!({ "version": 4, "events": [event(0)] })).await;
     publish(good).await;
     publish(json!({ "version": 1, "events": [with(&event(0), json!({ "intent": "\0" })), { "id": 1 }, event(0)] }))
         .await;

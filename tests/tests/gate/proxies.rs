@@ -46,6 +46,8 @@ async fn check(kind: Kind) {
 /// What the application was told about the agent.
 fn agent_headers(echo: &Value) -> Vec<String> {
     let lines = echo["headers"].as_array().unwrap().iter().map(text);
+    // nginx leaves an empty header out, and the others send it.
+    let lines = lines.filter(|line| line != "x-agent-domain: ");
     let mut lines: Vec<_> = lines.filter(|line| line.replace('_', "-").starts_with("x-agent-")).collect();
     lines.sort();
     lines
@@ -53,7 +55,8 @@ fn agent_headers(echo: &Value) -> Vec<String> {
 
 async fn tokens(stage: &Stage, proxy: &Proxy, kind: Kind) {
     let forged = |method, target| {
-        let mut names = vec!["x-agent-id", "x_agent_id", "x-agent_id", "x-agent-name", "x-agent-method", "x-agent-domain"];
+        let mut names =
+            vec!["x-agent-id", "x_agent_id", "x-agent_id", "x-agent-name", "x-agent-method", "x-agent-domain"];
         // The others clear headers by name.
         names.extend(matches!(kind, Kind::Caddy | Kind::Traefik).then_some("x-agent-role"));
         names.iter().fold(proxy.request(method, target), |request, name| request.header(*name, "forged"))

@@ -6,8 +6,10 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use notahuman_protocol::{
     Origin,
     directory::{Directory, DirectoryUrl},
+    domain::{Domain, DomainPattern},
     httpsig::{BotSignature, Message},
-    key::{PrivateKey, PublicKey},
+    key::{PrivateKey, PublicKey, base64url},
+    oauth::{Assertion, MAX_LIFETIME, resource_path},
     origin::OriginPattern,
     token::Claims,
 };
@@ -47,6 +49,17 @@ pub fn origins(text: &str) {
     if let Some(directory) = normal_form::<DirectoryUrl>(text) {
         assert!(directory.location().query().is_none() && directory.as_str().len() <= 256);
     }
+    if let Some(domain) = normal_form::<Domain>(text) {
+        assert!(domain.as_str().bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b"._-".contains(&c)));
+        assert!(domain.as_str().parse::<DomainPattern>().unwrap().covers(domain.as_str()));
+    }
+    if let Some(pattern) = normal_form::<DomainPattern>(text).filter(|pattern| pattern.as_str().starts_with('*')) {
+        let covers = |with| pattern.covers(&pattern.as_str().replace("*.", with));
+        assert!(covers("a.") && !covers("") && !covers("a"), "{pattern}");
+    }
+    // It goes in a quoted string, and must read back as itself.
+    let path = resource_path(text);
+    assert!(!path.contains(['"', '\\', '?', '#', ' ']) && resource_path(path) == path);
 }
 
 /// The lines of `text` are `Signature-Input`, `Signature`, `Signature-Agent`, `Content-Digest` and the query.
@@ -71,11 +84,27 @@ pub fn signatures(text: &str) {
 
 /// `text` is tried as a token, and as the claims inside one.
 pub fn tokens(text: &str) {
-    for token in [text.to_owned(), format!("e30.{}.", notahuman_protocol::key::base64url(text))] {
+    for token in [text.to_owned(), format!("e30.{}.", base64url(text))] {
         if let Some(claims) = Claims::unverified(&token) {
             let rebuilt = claims.signing_input("kid", &Default::default());
             let token = notahuman_protocol::token::with_signature(rebuilt.clone(), &[]);
             assert_eq!(Claims::unverified(&token).unwrap().signing_input("kid", &Default::default()), rebuilt);
+        }
+    }
+}
+
+/// `text` is tried as an OAuth client's assertion, and its two lines as the header and the claims of one.
+pub fn assertions(text: &str) {
+    const AUDIENCE: &str = "https://verify.example/oauth/site";
+    static KEY: std::sync::LazyLock<PublicKey> = std::sync::LazyLock::new(|| PrivateKey::random().public());
+    let (header, claims) = text.split_once('\n').unwrap_or_default();
+    for jwt in [text.to_owned(), [header.as_bytes(), claims.as_bytes(), &[1; 64]].map(base64url).join(".")] {
+        if let Ok(assertion) = Assertion::parse(&jwt, AUDIENCE) {
+            assert!(Assertion::parse(&jwt, "https://verify.example/oauth/other").is_err());
+            // The replay guard remembers it for long enough only if this holds.
+            assert!(assertion.check_unexpired(assertion.starts_at + MAX_LIFETIME).is_err());
+            assert!(assertion.starts_at.checked_mul(1000).is_some() && !assertion.jti.is_empty());
+            assert!(!assertion.is_signed_by(&KEY));
         }
     }
 }

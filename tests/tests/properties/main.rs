@@ -78,6 +78,17 @@ proptest! {
     }
 
     #[test]
+    fn an_assertion_has_one_audience_and_a_short_life(
+        more in soup(r#","iat":700|,"iat":699.5|,"nbf":990|,"iat":-1|,"exp":1e300|,"exp":"1"|,"iat":null|,"aud":[]|,"jti":"""#),
+        junk in soup(".|e30|=|bnVsbA|eyJhbGciOiJFZERTQSJ9"),
+    ) {
+        let client = r#""iss":"agent_a_0000","sub":"agent_a_0000","jti":"j""#;
+        let claims = format!(r#"{{{client},"aud":"https://verify.example/oauth/site","exp":1000{more}}}"#);
+        invariants::assertions(&format!("{}\n{claims}", r#"{"alg":"EdDSA"}"#));
+        invariants::assertions(&junk);
+    }
+
+    #[test]
     fn a_client_cannot_choose_its_network(text in soup("10.0.0.2|203.0.113.1|::ffff:|[|]|:80|,| |unknown")) {
         invariants::forwarded(&text);
     }

@@ -1,6 +1,6 @@
 //! The part of a site's page that gives its proxy's configuration.
 
-use notahuman_protocol::{Origin, parse_field, text::Action};
+use notahuman_protocol::{Origin, oauth::AuthorizationServer, parse_field, text::Action};
 use notahuman_registry::sites::Site;
 use serde::Deserialize;
 
@@ -22,6 +22,8 @@ pub struct GateSetUp {
     pub is_open: bool,
     /// The configuration, or what is wrong with the choices.
     pub text: Result<String, String>,
+    /// Each with its name. Empty unless the site takes OAuth.
+    pub oauth_urls: Vec<(&'static str, String)>,
 }
 
 impl GateSetUp {
@@ -34,8 +36,21 @@ impl GateSetUp {
         if choices.action.trim().is_empty() {
             choices.action = "access".into();
         }
-        Self { text: configuration(v, site, &choices), choices, is_open }
+        Self { text: configuration(v, site, &choices), choices, is_open, oauth_urls: oauth_urls(v, site) }
     }
+}
+
+fn oauth_urls(v: &Visit, site: &Site) -> Vec<(&'static str, String)> {
+    if !site.policy.oauth {
+        return Vec::new();
+    }
+    let server = AuthorizationServer { issuer: &v.state.issuer, site_key: &site.site_key };
+    vec![
+        ("Issuer", server.url()),
+        ("Metadata", server.metadata_url()),
+        ("Token endpoint", server.token_url()),
+        ("Introspection endpoint", server.introspection_url()),
+    ]
 }
 
 fn configuration(v: &Visit, site: &Site, choices: &Choices) -> Result<String, String> {

@@ -7,6 +7,7 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{AppendHeaders, IntoResponse, Response},
 };
+use notahuman_challenges::ProtectedAction;
 use notahuman_common::{
     Error, Result,
     http::Call,
@@ -16,6 +17,7 @@ use notahuman_protocol::{
     Code, Origin, Refusal, Status,
     challenge::Challenge,
     httpsig::accept_signature,
+    oauth::AuthorizationServer,
     verification::{CheckedToken, Circumstances, SubjectType},
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -120,11 +122,24 @@ impl GateRequest<'_> {
             challenges.limits.by_network(Limit::ChallengesNetwork, &self.call.network).await?;
         }
         let challenge = challenges.issue(self.protected.clone(), None, &self.caller).await?;
-        let link = ("www-authenticate", format!("NotAHuman challenge=\"{}\"", challenge.challenge_url));
+        // MCP's clients look no further than the first scheme, and nginx passes on only one header.
+        let bearer = self.oauth_challenge().unwrap_or_default();
+        let link = ("www-authenticate", format!("{bearer}NotAHuman challenge=\"{}\"", challenge.challenge_url));
         let invitation = takes_signature.then(|| ("accept-signature", accept_signature(&challenge.nonce)));
         let body = GateChallenge { challenge, error: refused.map(|Error(refusal)| refusal) };
         let response = (StatusCode::UNAUTHORIZED, [link], AppendHeaders(invitation), Json(&body)).into_response();
         Ok(self.shown_to_a_browser(response, Some(&body.challenge), body.error.as_ref()))
+    }
+
+    /// Tells an OAuth client where to get a pass, as RFC 9728 has it. It ends in a comma, for the next challenge.
+    fn oauth_challenge(&self) -> Option<String> {
+        let ProtectedAction { site, site_key, origin, action } = &self.protected;
+        (site.policy.oauth && self.gives_passes()).then(|| {
+            let server = AuthorizationServer { issuer: &self.state.challenges.issuer, site_key };
+            let url = server.resource_metadata_url(origin, self.question.target);
+            let error = if self.pass_in_headers().is_some() { r#" error="invalid_token","# } else { "" };
+            format!(r#"Bearer resource_metadata="{url}", scope="{action}",{error} "#)
+        })
     }
 
     /// Replaces the JSON with a page, if a browser is about to show it.

@@ -20,8 +20,8 @@ use notahuman_common::{
     limits::Limit,
 };
 use notahuman_protocol::{Code, Mode, httpsig::BotSignature, usage::UsageOutcome};
-pub use options::PATH_FORM;
 use options::{AnswerForm, Options, ProxyQuestion};
+pub use options::{DEFAULT_ACTION, PATH_FORM};
 use request::{Admitted, GateRequest, Refused};
 
 use crate::VerifyService;

@@ -8,6 +8,7 @@ use notahuman_protocol::{Code, Origin, text::Action};
 use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use utoipa::{IntoParams, ToSchema};
 
+pub const DEFAULT_ACTION: &str = "access";
 /// For a proxy that appends the request's own path.
 pub const PATH_FORM: &str = "/api/v1/gate/{site_key}/{scheme}/{host}/{action}/{options}";
 
@@ -86,7 +87,7 @@ pub struct ProxyQuestion<'a> {
 
 impl Options {
     pub fn action(&self) -> &str {
-        self.action.as_ref().map_or("access", Action::as_str)
+        self.action.as_ref().map_or(DEFAULT_ACTION, Action::as_str)
     }
 
     pub fn is_optional(&self) -> bool {

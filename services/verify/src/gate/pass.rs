@@ -3,9 +3,10 @@
 use axum::http::header;
 use notahuman_challenges::{Claimant, Holder, IssuedPass, PASS_PREFIX, Pass, PassRequest, ProtectedAction};
 use notahuman_common::{Result, limits::Limit};
-use notahuman_protocol::{Code, Origin, Timestamp, id, secret::sha256, usage::UsageOutcome};
+use notahuman_protocol::{Code, Origin, id, secret::sha256, usage::UsageOutcome};
 
 use super::request::{Admitted, GateRequest, Refused};
+use crate::passes;
 
 impl GateRequest<'_> {
     /// Any other `Authorization` is the application's.
@@ -51,31 +52,11 @@ impl GateRequest<'_> {
         })
     }
 
-    /// Checks the pass itself, and that its agent and key could still make a proof.
     pub(super) async fn authenticate_pass(&self, unverified: &str) -> Result<(Pass, Claimant)> {
         if !self.question.options.takes_passes() {
             return Err(Code::TokenInvalid.because("This gate takes no passes. Sign each request instead.").into());
         }
-        let pass = Pass::open(unverified, &self.state.keys.ring(), &self.protected, Timestamp::now())?;
-        let mut claimant = Claimant::unknown(pass.method, self.caller.clone());
-        self.identify(&pass.holder, &mut claimant).await.map_err(Pass::voided_by)?;
-        Ok((pass, claimant))
-    }
-
-    async fn identify(&self, holder: &Holder, claimant: &mut Claimant) -> Result<()> {
-        match holder {
-            Holder::Registered { agent_id, key_id } => {
-                let key = self.state.challenges.registry.key(agent_id, key_id).await?.ok_or(Code::AgentUnknown)?;
-                key.check()?;
-                claimant.identify_by_key(&key);
-            }
-            Holder::Directory { url, thumbprint } => {
-                self.state.directories.key(self.call, url, thumbprint).await.map_err(|rejection| rejection.error)?;
-                claimant.identify_by_directory(url, thumbprint);
-            }
-            Holder::Simulated(agent) => claimant.agent = Some(agent.clone()),
-        }
-        Ok(())
+        passes::authenticate(self.state, self.call, unverified, &self.protected, &self.caller).await
     }
 
     /// Spends the token on a pass, and gives the `Set-Cookie` that holds it.

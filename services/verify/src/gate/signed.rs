@@ -1,28 +1,25 @@
 //! A request that carries its own proof: a Web Bot Auth signature for the application, good once.
 
-use std::time::Duration;
-
 use notahuman_challenges::{Claimant, EventContext, ProtectedAction, Question, Unseen};
 use notahuman_common::{
     Error, Result,
     limits::{Limit, QuotaCounter},
 };
 use notahuman_protocol::{
-    Code, Timestamp,
+    Code, Refusal, Timestamp,
     event::Kind,
-    httpsig::{BotSignature, Message, Step},
-    id::{self, ChallengeId},
-    key::PublicKey,
+    httpsig::{Message, Step},
+    id::ChallengeId,
     secret::sha256,
     usage::UsageOutcome,
     verification::Method,
 };
 
 use super::request::{Admitted, GateRequest, Refused};
-use crate::proofs::web_bot_auth::{self, Binding};
-
-/// How far a signer's clock may be ahead.
-const MAX_EARLY: Duration = Duration::from_secs(2);
+use crate::proofs::{
+    single_use,
+    web_bot_auth::{self, Binding},
+};
 
 impl GateRequest<'_> {
     pub(super) async fn judge_signature(&self) -> Result<Admitted, Refused> {
@@ -33,9 +30,9 @@ impl GateRequest<'_> {
         let signed =
             web_bot_auth::authenticate(self.state, self.call, &message, Binding::Gate, site_key.mode(), &mut claimant);
         let (signature, key) = signed.await.map_err(|rejection| rejection.error)?;
-        self.wait_until(signature.created).await?;
+        single_use::wait_until(self.state, self.call, signature.created, too_early).await?;
 
-        let id = self.record_id(&key, &signature);
+        let id = single_use::record_id(&key, origin.authority(), signature.nonce.as_ref().unwrap_or(&signature.base));
         let asker = self.question.options.request_id.as_ref().map_or_else(rand::random, sha256);
         let subject = sha256([site_key.as_str(), origin.as_str(), action].join(" "));
         let question = Question { asker: &asker, subject: &subject[..12] };
@@ -104,28 +101,8 @@ impl GateRequest<'_> {
             self.denied(claimant, denial.clone())
         })
     }
+}
 
-    /// No signature passes before its `created`. One that did could pass again after Redis had lost its record, as it
-    /// would seem to have been made since.
-    async fn wait_until(&self, created: i64) -> Result<()> {
-        let now = Timestamp::now();
-        let Ok(early) = u64::try_from(created * 1000 - now.millis()).map(Duration::from_millis) else { return Ok(()) };
-        if early > MAX_EARLY {
-            let refusal = Code::SignatureExpired.because("`created` is in the future. Set your clock, and sign again.");
-            return Err(Step::Time.refuses(refusal.with("server_time", now.seconds())).into());
-        }
-        if !self.call.wait_in(&self.state.early_requests, early) {
-            return Err(Error::unavailable("server", "too many signed requests have come early"));
-        }
-        tokio::time::sleep(early).await;
-        Ok(())
-    }
-
-    /// Stands where a challenge's id would. Every copy of a signature has the same, under any site key or action.
-    fn record_id(&self, key: &PublicKey, signature: &BotSignature) -> ChallengeId {
-        let used_once = signature.nonce.as_ref().unwrap_or(&signature.base);
-        let hash = sha256([&key.encode(), self.protected.origin.authority(), used_once].join(" "));
-        let digits = hash[..26].iter().copied().map(id::digit);
-        format!("ch_{}", String::from_iter(digits)).parse().expect("26 digits of base32 make an id")
-    }
+fn too_early() -> Refusal {
+    Step::Time.refuses(Code::SignatureExpired.because("`created` is in the future. Set your clock, and sign again."))
 }

@@ -1,6 +1,8 @@
-//! The two kinds of proof: telling them apart, and authenticating them.
+//! Authenticating each kind of proof, and telling apart the two that answer a challenge.
 
+pub mod assertion;
 mod registered_key;
+pub mod single_use;
 pub mod web_bot_auth;
 
 use std::time::Duration;

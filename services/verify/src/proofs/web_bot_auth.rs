@@ -99,9 +99,14 @@ async fn verify_signer(
 }
 
 fn verify(signature: &BotSignature, key: &PublicKey, mode: Mode) -> Result<()> {
+    check_not_published(key, mode)?;
+    Ok(signature.verify_head(key)?)
+}
+
+pub(super) fn check_not_published(key: &PublicKey, mode: Mode) -> Result<()> {
     if mode == Mode::Live && is_published_test_key(key) {
         let why = "This is a test key from an RFC, which anyone can sign with. Use a key of your own.";
         return Err(Step::Key.refuses(Code::KeyInvalid.because(why)).into());
     }
-    Ok(signature.verify_head(key)?)
+    Ok(())
 }

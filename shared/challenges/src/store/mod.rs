@@ -148,11 +148,12 @@ impl ChallengeStore {
         arguments: impl Fn(&mut Cmd) -> &mut Cmd,
     ) -> Result<()> {
         let (shard, kind, reason) = (shard_of(&event.challenge_id), event.kind, event.failure_reason);
-        let (record, [outbox, queued]) = (record_key(&event.challenge_id), Outbox::keys(shard));
+        let cargo = Cargo::of_event(event.method);
+        let (record, [outbox, queued]) = (record_key(&event.challenge_id), Outbox::keys(cargo, shard));
         let keys: Vec<_> = [&*record, &outbox, &queued].into_iter().chain(own_key).collect();
         let queue = self.outbox.arguments(event, payer);
         let overruled: Option<String> = self.redis.run(script, &keys, |c| arguments(queue(c))).await?;
-        self.outbox.mark_unread(Cargo::Events, shard);
+        self.outbox.mark_unread(cargo, shard);
         let overruled = overruled.map(|word| Outbox::refusal(&word).unwrap_or_else(|| overruling(&word)));
         let code = overruled.as_ref().map(Error::code).or(reason).map_or("VERIFIED", Code::as_str);
         metrics::counter!("notahuman_outcomes_total", "kind" => kind.as_str(), "code" => code).increment(1);

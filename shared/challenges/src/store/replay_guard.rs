@@ -1,4 +1,4 @@
-//! The gate's replay guard: a signed request passes once.
+//! The replay guard: a signed request at the gate passes once, and so does an OAuth client's assertion.
 //!
 //! Each shard notes when it was first seen in Redis's present history. Records from before then may be lost, so older
 //! signatures are refused.
@@ -8,7 +8,7 @@ use notahuman_common::stores::Script;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use notahuman_common::{Result, fair::Tenant};
+use notahuman_common::{Error, Result, fair::Tenant};
 use notahuman_protocol::{Code, event::Outcome, id::ChallengeId, proof::CLOCK_WINDOW};
 
 use super::{ChallengeStore, GRACE, record_key, shard_key, shard_of};
@@ -51,9 +51,7 @@ impl ChallengeStore {
                 Ok((answer.as_deref() != Some("passed")).then_some(Unseen { history, since, question }))
             }
             // A denied signature is judged again, so that it is told the same; `seen.lua` never lets it pass.
-            Some(used_by) if !used_by.is_empty() => Err(Code::ChallengeConsumed
-                .because("This signature was used before. Sign each request with a new nonce.")
-                .into()),
+            Some(used_by) if !used_by.is_empty() => Err(used_before()),
             _ if created < since => Err(Code::SignatureExpired
                 .because("This signature is older than the issuer's memory of used ones. Sign again.")
                 .into()),
@@ -66,10 +64,10 @@ impl ChallengeStore {
         let keep_for = CLOCK_WINDOW + u64::from(GRACE);
         let Unseen { history, since, question } = unseen;
         let since_key = since_key(shard_of(&event.challenge_id));
-        self.decide(script!("seen"), Some(&since_key), event, payer, |c| {
+        let decided = self.decide(script!("seen"), Some(&since_key), event, payer, |c| {
             c.arg(&history).arg(since).arg(question.asker).arg(question.subject).arg(keep_for)
-        })
-        .await
+        });
+        decided.await.map_err(|error| if error.code() == Code::ChallengeConsumed { used_before() } else { error })
     }
 
     /// Notes each new history as it begins, so that the first signed request after it is not taken for an old one.
@@ -87,6 +85,12 @@ impl ChallengeStore {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }
+}
+
+fn used_before() -> Error {
+    Code::ChallengeConsumed
+        .because("This signature was used before. Sign each request with a new nonce or `jti`.")
+        .into()
 }
 
 fn since_script() -> &'static Script {

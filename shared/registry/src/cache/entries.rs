@@ -199,8 +199,10 @@ impl Entry {
         let rules = site.policy.rules.iter();
         let agents = rules.clone().flat_map(|rule| rule.agents.iter().flatten()).map(|agent| agent.as_str());
         let actions = rules.clone().flat_map(|rule| rule.actions.iter().flatten()).map(|action| action.as_str());
+        let domains = rules.clone().flat_map(|rule| rule.domains.iter().flatten()).map(|domain| domain.as_str());
         let notes = rules.clone().flat_map(|rule| &rule.note).map(|note| note.as_str());
-        let texts = site.origins.iter().map(|origin| origin.as_str()).chain(agents).chain(actions).chain(notes);
+        let origins = site.origins.iter().map(|origin| origin.as_str());
+        let texts = origins.chain(agents).chain(domains).chain(actions).chain(notes);
         ENTRY_BYTES + 256 * rules.len() + texts.map(|text| 64 + text.len()).sum::<usize>()
     }
 }

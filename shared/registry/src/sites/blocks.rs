@@ -24,7 +24,7 @@ impl Site {
 }
 
 fn is_block_list(rule: &Rule) -> bool {
-    matches!(rule, Rule { effect: Effect::Deny, agents: Some(_), actions: None, methods: None, .. })
+    matches!(rule, Rule { effect: Effect::Deny, agents: Some(_), domains: None, actions: None, methods: None, .. })
 }
 
 /// Whether the policy can be sent back whole, as JSON or as a form, with room for the site's other fields.

@@ -9,6 +9,7 @@ use notahuman_tests::{Layout, directory::KeyDirectory, load::Flows};
 
 use crate::{
     Options,
+    grants::Manner,
     ours::{Figures, Ours},
     peer::Peer,
 };
@@ -20,7 +21,7 @@ pub async fn run(options: &Options) -> Result<()> {
     let mut merged_clients = merged.clients(options.connections).await?;
     let mut registered = ours.clients(options.connections).await?;
     let mut signers = as_directory(ours.clients(options.connections).await?, &directory)?;
-    let mut peer = if options.no_peer { None } else { Some(Peer::start(options.connections).await?) };
+    let mut peer = if options.no_peer { None } else { Some(Peer::start(options.connections, Manner::Bare).await?) };
     ours.turn(&mut registered, Duration::from_secs(2)).await?;
     ours.turn(&mut signers, Duration::from_secs(1)).await?;
     merged.turn(&mut merged_clients, Duration::from_secs(2)).await?;

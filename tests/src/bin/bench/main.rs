@@ -2,6 +2,8 @@
 
 mod flows;
 mod gate;
+mod grants;
+mod oauth;
 mod ours;
 mod peer;
 mod pressure;
@@ -17,7 +19,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 struct Options {
-    /// Any of: flows, gate, many, traces, reads, catch-up, polls, footprint, overload, flood, soak
+    /// Any of: flows, gate, oauth, many, traces, reads, catch-up, polls, footprint, overload, flood, soak
     #[arg(required = true)]
     cases: Vec<String>,
     /// Of each turn of load
@@ -54,6 +56,7 @@ async fn main() -> anyhow::Result<()> {
         match case.as_str() {
             "flows" => flows::run(&options).await,
             "gate" => gate::run(&options).await,
+            "oauth" => oauth::run(&options).await,
             "many" | "traces" => wide::against_the_usual(case, &options).await,
             "reads" => reads::run(&options).await,
             "catch-up" => wide::catch_up().await,

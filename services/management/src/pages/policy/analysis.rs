@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use notahuman_accounts::Accounts;
 use notahuman_protocol::{
-    id::AgentId,
+    directory::DirectoryUrl,
     policy::{Effect, Policy, Rule},
     verification::Method,
 };
@@ -16,6 +16,8 @@ type Rules = u128;
 
 /// Bounds the work that a policy can cause: the kinds of agent times the kinds of action.
 const MAX_PAIRS: usize = 20_000;
+/// The same for its domains, each of which is held against the others.
+const MAX_DOMAINS: usize = 500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Influence {
@@ -39,11 +41,19 @@ pub struct Analysis {
 /// Agents that the policy treats alike.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct AgentKind {
-    is_named: bool,
+    named_by: NamedBy,
     is_directory: bool,
-    rules: Rules,
+    /// Those that are for it, with each domain that it can have.
+    rules: BTreeSet<Rules>,
     /// Whether it passes when no rule matches.
     passes_by_default: bool,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum NamedBy {
+    Nothing,
+    Domain,
+    Id,
 }
 
 impl Analysis {
@@ -58,11 +68,11 @@ impl Analysis {
         if policy.rules.len() > Rules::BITS as usize {
             return None;
         }
-        let agents = agent_kinds(policy, signup_is_open);
+        let agents = agent_kinds(policy, signup_is_open)?;
         let any_action = select(policy, |rule| rule.actions.is_none());
         let named_actions = naming(policy, |rule| rule.actions.as_deref()).into_values();
         let actions: BTreeSet<_> = named_actions.chain([0]).map(|rules| rules | any_action).collect();
-        if agents.len() * actions.len() > MAX_PAIRS {
+        if agents.keys().map(|agent| agent.rules.len()).sum::<usize>() * actions.len() > MAX_PAIRS {
             return None;
         }
         let methods = METHODS.map(|(method, _)| {
@@ -72,10 +82,10 @@ impl Analysis {
         let proofs = |agent: &AgentKind| -> Vec<Rules> {
             let usable = methods.iter().filter(|(method, _)| match method {
                 Method::Ed25519Challenge => !agent.is_directory,
-                Method::WebBotAuthVisit => policy.hosted_agents,
-                _ => true,
+                _ => policy.takes(*method),
             });
-            usable.flat_map(|(_, rules)| actions.iter().map(move |action| agent.rules & action & rules)).collect()
+            let requests = usable.flat_map(|(_, rules)| actions.iter().map(move |action| action & rules));
+            requests.flat_map(|request| agent.rules.iter().map(move |rules| rules & request)).collect()
         };
         let allowing = select(policy, |rule| rule.effect == Effect::Allow);
         let passes = |agent: &AgentKind, matching: Rules| match first(matching) {
@@ -100,12 +110,16 @@ impl Analysis {
                 is_allowed |= answer;
                 is_denied |= !answer;
             }
-            if agent.is_named {
-                tally.named_allowed += count * usize::from(is_allowed);
-                tally.named_denied += count * usize::from(is_denied);
-            } else {
-                tally.others_allowed |= is_allowed;
-                tally.others_denied |= is_denied;
+            match agent.named_by {
+                NamedBy::Id => {
+                    tally.named_allowed += count * usize::from(is_allowed);
+                    tally.named_denied += count * usize::from(is_denied);
+                }
+                NamedBy::Domain => {
+                    tally.domains_allowed |= is_allowed;
+                    tally.domains_denied |= is_denied && !agent.is_directory;
+                }
+                NamedBy::Nothing => (tally.others_allowed, tally.others_denied) = (is_allowed, is_denied),
             }
         }
         let influence = |index: usize| match 1 << index {
@@ -121,11 +135,14 @@ impl Analysis {
     }
 }
 
-/// Who gets each answer for at least one proof: how many agents that rules name, and whether the others do.
+/// Who gets each answer for at least one proof: how many agents that rules name, and whether those of a named
+/// domain and the others do.
 #[derive(Default)]
 struct Tally {
     named_allowed: usize,
     named_denied: usize,
+    domains_allowed: bool,
+    domains_denied: bool,
     others_allowed: bool,
     others_denied: bool,
 }
@@ -134,6 +151,9 @@ impl Tally {
     fn headline(&self, signup_is_open: bool) -> String {
         let every = if signup_is_open { "Every agent" } else { "Every registered agent" };
         match (self.others_allowed, self.others_denied, self.named_allowed, self.named_denied) {
+            (false, _, 0, _) if self.domains_allowed => "Only agents of the named domains pass".to_owned(),
+            (false, ..) if self.domains_allowed => "Only named agents and domains pass".to_owned(),
+            (true, false, ..) if self.domains_denied => format!("{every} passes, except those that a rule denies"),
             (false, _, 0, _) => "No agent passes".to_owned(),
             (false, _, 1, _) => "Only 1 named agent passes".to_owned(),
             (false, _, named, _) => format!("Only {named} named agents pass"),
@@ -144,20 +164,45 @@ impl Tally {
     }
 }
 
-/// With the number of agents of each kind.
-fn agent_kinds(policy: &Policy, signup_is_open: bool) -> BTreeMap<AgentKind, usize> {
-    let kind = |named_by: Rules, is_directory: bool| {
-        let must_be_named = is_directory && !signup_is_open;
-        let for_anyone =
-            select(policy, |rule| rule.agents.is_none() && (rule.effect == Effect::Deny || !must_be_named));
-        let passes_by_default = policy.default == Effect::Allow && !must_be_named;
-        AgentKind { is_named: named_by != 0, is_directory, rules: named_by | for_anyone, passes_by_default }
-    };
-    let mut kinds = BTreeMap::from([(kind(0, false), 1)]);
-    for (agent, named_by) in naming(policy, |rule| rule.agents.as_deref()) {
-        *kinds.entry(kind(named_by, agent.as_str().parse::<AgentId>().is_err())).or_default() += 1;
+/// With the number of agents of each kind. `None` if there are too many domains to try.
+fn agent_kinds(policy: &Policy, signup_is_open: bool) -> Option<BTreeMap<AgentKind, usize>> {
+    let patterns = naming(policy, |rule| rule.domains.as_deref());
+    if patterns.len() > MAX_DOMAINS {
+        return None;
     }
-    kinds
+    let covering = |domain: Option<&str>| select(policy, |rule| rule.covers_domain(domain));
+    // A pattern's own text stands for the domains that nothing narrower covers.
+    let domains: BTreeSet<_> = patterns.keys().map(|pattern| covering(Some(pattern.as_str()))).collect();
+    let (no_domain, unlisted) = (covering(None), select(policy, |rule| rule.agents.is_none()));
+    let allowing_anyone = select(policy, |rule| rule.is_for_anyone() && rule.effect == Effect::Allow);
+    let kind = |named_by: NamedBy, listed_in: Rules, is_directory: bool, domains: &BTreeSet<Rules>| {
+        let must_be_named = is_directory && !signup_is_open;
+        let by_id = (listed_in | unlisted) & !if must_be_named { allowing_anyone } else { 0 };
+        let passes_by_default = policy.default == Effect::Allow && !must_be_named;
+        AgentKind {
+            named_by,
+            is_directory,
+            rules: domains.iter().map(|rules| rules & by_id).collect(),
+            passes_by_default,
+        }
+    };
+
+    let mut kinds = BTreeMap::from([(kind(NamedBy::Nothing, 0, false, &[no_domain].into()), 1)]);
+    kinds.extend([false, true].map(|is_directory| (kind(NamedBy::Domain, 0, is_directory, &domains), 1)));
+    // A registered agent can take another domain at any time.
+    let any_domain = &domains | &[no_domain].into();
+    let listed = naming(policy, |rule| rule.agents.as_deref());
+    if listed.len() * any_domain.len() > MAX_PAIRS {
+        return None;
+    }
+    for (agent, listed_in) in listed {
+        let kind = match agent.as_str().parse::<DirectoryUrl>() {
+            Ok(url) => kind(NamedBy::Id, listed_in, true, &[covering(url.subject().domain.as_deref())].into()),
+            Err(_) => kind(NamedBy::Id, listed_in, false, &any_domain),
+        };
+        *kinds.entry(kind).or_default() += 1;
+    }
+    Some(kinds)
 }
 
 fn select(policy: &Policy, is_wanted: impl Fn(&Rule) -> bool) -> Rules {
@@ -181,61 +226,4 @@ fn first(rules: Rules) -> Rules {
 }
 
 #[cfg(test)]
-mod tests {
-    use notahuman_protocol::policy::Applicant;
-    use proptest::{option, prelude::*, sample, test_runner::RngSeed};
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    /// Rules name only the first two of each.
-    const AGENTS: [&str; 3] = ["agent_a_0000", "https://b.example", "agent_c_0000"];
-    const ACTIONS: [&str; 3] = ["buy", "refund", "read"];
-
-    fn rule() -> impl Strategy<Value = Value> {
-        let list = |values: &[&'static str]| option::of(sample::subsequence(values.to_vec(), 1..=2));
-        let methods = METHODS.map(|(method, _)| method.as_str());
-        ("allow|deny", list(&AGENTS[..2]), list(&ACTIONS[..2]), list(&methods)).prop_map(
-            |(effect, agents, actions, methods)| json!({ "effect": effect, "agents": agents, "actions": actions, "methods": methods }),
-        )
-    }
-
-    /// What the verifier would answer to each proof that can be made.
-    fn answers(policy: &Policy, signup_is_open: bool) -> Vec<bool> {
-        let mut answers = Vec::new();
-        for (agent, action) in AGENTS.into_iter().flat_map(|agent| ACTIONS.map(|action| (agent, action))) {
-            let is_directory = agent.starts_with("https");
-            let must_be_named = is_directory && !signup_is_open;
-            for ((method, _), is_usable) in METHODS.into_iter().zip([!is_directory, true, policy.hosted_agents]) {
-                answers.extend(is_usable.then(|| policy.admits(&Applicant { agent, action, method, must_be_named })));
-            }
-        }
-        answers
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
-
-        #[test]
-        fn it_agrees_with_the_verifier(
-            rules in prop::collection::vec(rule(), 0..6),
-            default in "allow|deny",
-            (hosted_agents, signup_is_open) in any::<(bool, bool)>(),
-        ) {
-            let policy = json!({ "default": default, "rules": rules, "hosted_agents": hosted_agents });
-            let policy: Policy = serde_json::from_value(policy).unwrap();
-            let Analysis { headline, influences } = Analysis::try_all(&policy, signup_is_open).unwrap();
-            let expected = answers(&policy, signup_is_open);
-            prop_assert_eq!(headline == "No agent passes", !expected.contains(&true));
-            if signup_is_open {
-                prop_assert_eq!(headline == "Every agent passes", !expected.contains(&false));
-            }
-            let is_reached = |index: &usize| matches!(influences[*index], Influence::Decisive | Influence::Redundant);
-            for (removed, influence) in influences.iter().enumerate() {
-                let kept = (0..influences.len()).filter(is_reached).filter(|index| *index != removed);
-                let smaller = Policy { rules: kept.map(|index| policy.rules[index].clone()).collect(), ..policy.clone() };
-                prop_assert_eq!(answers(&smaller, signup_is_open) != expected, *influence == Influence::Decisive);
-            }
-        }
-    }
-}
+mod tests;

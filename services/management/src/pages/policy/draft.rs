@@ -16,6 +16,7 @@ pub struct Draft {
     pub default: String,
     pub rules: Vec<DraftRule>,
     pub hosted_agents: bool,
+    pub oauth: bool,
     /// Empty for the default.
     pub pass_ttl: String,
     /// A digest of the policy that the editing began from.
@@ -26,6 +27,7 @@ pub struct Draft {
 pub struct DraftRule {
     pub effect: String,
     pub agents: Condition,
+    pub domains: Condition,
     pub actions: Condition,
     pub methods: Condition,
     /// The number of requests, or empty for no quota.
@@ -86,6 +88,7 @@ impl Draft {
         let rules = policy.rules.iter().map(|rule| DraftRule {
             effect: rule.effect.as_str().to_owned(),
             agents: Condition::stored(rule.agents.as_deref(), |agent| agent.as_str()),
+            domains: Condition::stored(rule.domains.as_deref(), |domain| domain.as_str()),
             actions: Condition::stored(rule.actions.as_deref(), |action| action.as_str()),
             methods: Condition::stored(rule.methods.as_deref(), |method| method.as_str()),
             quota: rule.quota.map(|quota| quota.requests.to_string()).unwrap_or_default(),
@@ -95,13 +98,21 @@ impl Draft {
         });
         let (default, based_on) = (policy.default.as_str().to_owned(), digest(&json!(policy).to_string()));
         let pass_ttl = policy.pass_ttl.map(|_| policy.pass_lifetime().to_string()).unwrap_or_default();
-        Self { default, rules: rules.collect(), hosted_agents: policy.hosted_agents, pass_ttl, based_on }
+        Self {
+            default,
+            rules: rules.collect(),
+            hosted_agents: policy.hosted_agents,
+            oauth: policy.oauth,
+            pass_ttl,
+            based_on,
+        }
     }
 
     pub fn typed(form: &Form) -> Self {
         let rules = form.all("effect").enumerate().map(|(index, effect)| DraftRule {
             effect: effect.to_owned(),
             agents: Condition::typed(form, &format!("agents.{index}")),
+            domains: Condition::typed(form, &format!("domains.{index}")),
             actions: Condition::typed(form, &format!("actions.{index}")),
             methods: Condition::typed(form, &format!("methods.{index}")),
             quota: form.get(&format!("quota.{index}")).trim().to_owned(),
@@ -113,6 +124,7 @@ impl Draft {
             default: form.get("default").to_owned(),
             rules: rules.collect(),
             hosted_agents: !form.get("hosted_agents").is_empty(),
+            oauth: !form.get("oauth").is_empty(),
             pass_ttl: form.get("pass_ttl").trim().to_owned(),
             based_on: form.get("based_on").to_owned(),
         }
@@ -126,6 +138,7 @@ impl Draft {
         let (action, index) = action.split_once('.').unwrap_or((action, ""));
         match (action, index.parse::<usize>().ok().filter(|index| *index < self.rules.len())) {
             ("add", _) => self.rules.push(DraftRule {
+                domains: Condition::any(),
                 actions: Condition::any(),
                 methods: Condition::any(),
                 ..Default::default()
@@ -139,11 +152,11 @@ impl Draft {
     pub fn policy(&self) -> Result<Policy> {
         let rules = self.rules.iter().enumerate().map(|(index, rule)| {
             let path = format!("rules[{index}]");
-            let agents = rule.agents.list(index, "agent")?;
+            let (agents, domains) = (rule.agents.list(index, "agent")?, rule.domains.list(index, "domain")?);
             let (actions, methods) = (rule.actions.list(index, "action")?, rule.methods.list(index, "method")?);
             let effect = parse_field(&format!("{path}.effect"), &rule.effect)?;
             let quota = (!rule.quota.is_empty()).then(|| Quota::parse(&path, &rule.quota, &rule.per, rule.is_shared));
-            Ok(Rule::parse(&path, effect, agents, actions, methods)?.with_terms(
+            Ok(Rule::parse(&path, effect, agents, domains, actions, methods)?.with_terms(
                 &path,
                 quota.transpose()?,
                 &rule.note,
@@ -155,6 +168,7 @@ impl Draft {
             default: parse_field("default", &self.default)?,
             rules,
             hosted_agents: self.hosted_agents,
+            oauth: self.oauth,
             pass_ttl,
         })
     }

@@ -20,10 +20,11 @@ use super::{Flash, Id, Member, Page, Visit, managed, view};
 pub use review::Review;
 
 /// The methods that a policy applies to: a simulated proof is outside it.
-const METHODS: [(Method, &str); 3] = [
+const METHODS: [(Method, &str); 4] = [
     (Method::Ed25519Challenge, "Registered key"),
     (Method::WebBotAuth, "Web Bot Auth"),
     (Method::WebBotAuthVisit, "Hosted visit"),
+    (Method::OauthAssertion, "OAuth"),
 ];
 
 pub fn method_name(method: &Method) -> &'static str {

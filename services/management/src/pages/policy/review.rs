@@ -53,13 +53,16 @@ fn about_influence(policy: &Policy, rule: &Rule, influence: Influence) -> Option
         (Influence::Decisive, _) => return None,
         // It may set a quota, or spare its agents a later one.
         (Influence::Redundant, Effect::Allow) if policy.rules.iter().any(|rule| rule.quota.is_some()) => return None,
-        (Influence::Redundant, Effect::Allow) if rule.agents.is_some() => {
+        (Influence::Redundant, Effect::Allow) if !rule.is_for_anyone() => {
             "This rule changes nothing about who passes, as its agents pass without it. It only exempts them from \
              the site's rate limit. To keep other agents out, deny when no rule matches."
         }
         (Influence::Redundant, Effect::Allow) => "This rule changes nothing: what it allows passes without it.",
         (Influence::Redundant, Effect::Deny) => "This rule changes nothing: what it denies is denied without it.",
         (Influence::Shadowed, _) => "This rule changes nothing: an earlier rule decides all that it matches.",
+        (Influence::Unmatched, _) if rule.agents.is_some() && rule.domains.is_some() => {
+            "This rule changes nothing: none of its agents can both have one of its domains and use its methods."
+        }
         (Influence::Unmatched, _) => "This rule changes nothing: its agents cannot use its methods on this site.",
     })
 }
