@@ -46,6 +46,8 @@ async fn check(kind: Kind) {
 /// What the application was told about the agent.
 fn agent_headers(echo: &Value) -> Vec<String> {
     let lines = echo["headers"].as_array().unwrap().iter().map(text);
+    // nginx leaves an empty header out, and the others send it.
+    let lines = lines.filter(|line| line != "x-agent-domain: ");
     let mut lines: Vec<_> = lines.filter(|line| line.replace('_', "-").starts_with("x-agent-")).collect();
     lines.sort();
     lines
