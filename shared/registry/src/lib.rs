@@ -9,6 +9,7 @@ mod idempotency;
 pub mod keys;
 pub mod managed;
 pub mod owners;
+mod queues;
 pub mod registration_tokens;
 pub mod sites;
 mod status;
