@@ -10,6 +10,17 @@ settings:
 account:
   existingSecret: notahuman-account
 
+# smtps://notahuman:…@smtp.example
+mail:
+  existingSecret: notahuman-mail
+  from: Example <verify@example.com>
+
+oidc:
+  issuer: https://login.example
+  clientId: notahuman
+  existingSecret: notahuman-oidc
+  domains: [example.com]
+
 # postgres://notahuman:…@postgres.example/notahuman?sslmode=verify-full
 postgres:
   existingSecret: notahuman-stores

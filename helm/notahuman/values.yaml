@@ -12,8 +12,10 @@ image:
 
 # The server's settings (docs/settings.md).
 settings:
-  # open, or closed for only the accounts that you add.
+  # open, or closed to let in no new account but those that you add or admit. Accounts that exist stay.
   signup: open
+  # on, or off to sign in only through `oidc`.
+  passwords: "on"
   # Whose X-Forwarded-For is believed. These are the private ranges, where an ingress runs. Behind a CDN, add its ranges.
   trustedProxies: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10, "fc00::/7"]
   # Rate limits by name (docs/limits.md), such as {verify.site: 6000}.
@@ -27,6 +29,10 @@ settings:
   maxBacklog: 2000000
   # Private origins that key directories may use. Any stranger can aim a fetch at them.
   outboundAllow: []
+  # Private origins that webhooks may use. Any owner can aim a delivery at them.
+  webhookAllow: []
+  # The resolvers that domains are checked with, such as [10.0.0.2]. By default, the pod's.
+  dnsServers: []
   # error, warn, info, or debug for a line for each request.
   log: info
 
@@ -45,6 +51,24 @@ account:
 supabase:
   url: ""
   key: ""
+
+# Mail confirms addresses, resets passwords and sends invitations (docs/mail.md). Only management gets the Secret.
+mail:
+  # A Secret with the server's URL, such as smtps://user:password@smtp.example. Without one, no mail is sent.
+  existingSecret: ""
+  existingSecretKey: url
+  # The sender, such as "Example <verify@example.com>".
+  from: ""
+
+# Company sign-in by OpenID Connect (docs/company-sign-in.md). Register publicUrl/signin/company/callback there.
+oidc:
+  issuer: ""
+  clientId: ""
+  # A Secret with the client's secret, which only management gets. Leave it empty for a public client.
+  existingSecret: ""
+  existingSecretKey: clientSecret
+  # Verified addresses of these domains get an account although sign-up is closed.
+  domains: []
 
 keys:
   # A Secret of your own, with the `keys.json` that `notahuman-server keys init` makes. By default, a Job makes one.
@@ -133,7 +157,8 @@ nats:
   nodeSelector: {}
   tolerations: []
 
-# Certificates to trust as well as the public ones, for outside stores and the collector. Name a Secret or a ConfigMap.
+# Certificates to trust as well as the public ones, for outside stores, the mail server, the provider of company
+# sign-in and the collector. Name a Secret or a ConfigMap.
 privateCa:
   secret: ""
   configMap: ""

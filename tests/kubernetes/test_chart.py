@@ -166,6 +166,27 @@ class Chart(unittest.TestCase):
             if name.startswith("NOTAHUMAN_"):
                 self.assertIn(f"| `{name.removeprefix('NOTAHUMAN_')}` |", documented)
 
+    def test_only_management_gets_the_settings_of_mail_and_company_sign_in(self):
+        settings = {"passwords": False, "webhookAllow": ["http://hooks.internal"], "dnsServers": ["10.0.0.2", "::1"]}
+        values = {**PRODUCTION, "settings": settings}
+        expected = {
+            "NOTAHUMAN_SMTP_URL": {"secretKeyRef": {"name": "notahuman-mail", "key": "url"}},
+            "NOTAHUMAN_MAIL_FROM": "Example <verify@example.com>",
+            "NOTAHUMAN_OIDC_ISSUER": "https://login.example",
+            "NOTAHUMAN_OIDC_CLIENT_ID": "notahuman",
+            "NOTAHUMAN_OIDC_CLIENT_SECRET": {"secretKeyRef": {"name": "notahuman-oidc", "key": "clientSecret"}},
+            "NOTAHUMAN_OIDC_DOMAINS": "example.com",
+            "NOTAHUMAN_PASSWORDS": "off",
+        }
+        for name in [*SERVICES, "controller"]:
+            found = {variable: value for variable, value in env(values, name).items() if variable in expected}
+            self.assertEqual(found, expected if name == "management" else {}, name)
+        self.assertEqual(expected.keys() & env({}, "management").keys(), set())
+        self.assertEqual(env(values, "events")["NOTAHUMAN_WEBHOOK_ALLOW"], "http://hooks.internal")
+        self.assertEqual(env(values, "management")["NOTAHUMAN_DNS_SERVERS"], "10.0.0.2,::1")
+        extra = {**values, "extraEnv": [{"name": "NOTAHUMAN_MAIL_FROM", "value": "other@example.com"}]}
+        self.assertEqual(env(extra, "management")["NOTAHUMAN_MAIL_FROM"], "other@example.com")
+
     def test_the_production_example_runs_no_store_and_scales_itself(self):
         self.assertEqual(render(PRODUCTION, "StatefulSet"), [])
         scaled = {component(each) for each in render(PRODUCTION, "HorizontalPodAutoscaler")}
@@ -202,6 +223,11 @@ class Chart(unittest.TestCase):
             ({"postgres": {"existingSecret": "stores", "verifierRole": "verifier"}}, "postgres.verifierKey"),
             ({"postgres": {"verifierRole": "verifier", "verifierKey": "verifier"}}, "postgres.existingSecret"),
             ({"supabase": {"url": "https://project.example"}}, "supabase.key"),
+            ({"mail": {"existingSecret": "mail"}}, "mail.from"),
+            ({"oidc": {"issuer": "https://login.example"}}, "oidc.clientId"),
+            ({"oidc": {"domains": ["example.com"]}}, "need oidc.issuer"),
+            ({"oidc": PRODUCTION["oidc"], "supabase": {"url": "https://a.example", "key": "k"}}, "or supabase.url"),
+            ({"settings": {"passwords": "off"}}, "nobody could sign in"),
             ({"privateCa": {"secret": "a", "configMap": "b"}}, "not both"),
             ({"defaults": {"autoscaling": {"enabled": True, "minReplicas": 9}}}, "maxReplicas"),
         ]:

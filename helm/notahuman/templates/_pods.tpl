@@ -72,7 +72,7 @@ resources: {{ toJson (last .) }}
 {{- end }}
 
 {{- $env := dict "NOTAHUMAN_PUBLIC_URL" (include "notahuman.publicUrl" $) "NOTAHUMAN_NATS_REPLICAS" $.Values.nats.streamReplicas }}
-{{- range $setting, $value := $.Values.settings }}
+{{- range $setting, $value := omit $.Values.settings "passwords" }}
 {{- if eq $setting "limits" }}
 {{- $value = list }}
 {{- range $limit, $count := $.Values.settings.limits }}{{ $value = append $value (printf "%s=%s" $limit (toJson $count)) }}{{ end }}
@@ -100,6 +100,32 @@ resources: {{ toJson (last .) }}
 {{- with $.Values.extraEnv }}
 {{ toYaml . }}
 {{- end }}
+{{- end }}
+
+{{/* The settings of mail and of signing in, which only management reads. */}}
+{{- define "notahuman.signInEnv" -}}
+{{- $env := dict }}
+{{- range $variable, $value := dict
+  "MAIL_FROM" .Values.mail.from
+  "OIDC_ISSUER" .Values.oidc.issuer
+  "OIDC_CLIENT_ID" .Values.oidc.clientId
+  "OIDC_DOMAINS" (join "," .Values.oidc.domains)
+  "PASSWORDS" (include "notahuman.passwordsOff" .) }}
+{{- if $value }}{{ $_ := set $env (print "NOTAHUMAN_" $variable) (dict "value" $value) }}{{ end }}
+{{- end }}
+{{- range $variable, $values := dict "SMTP_URL" .Values.mail "OIDC_CLIENT_SECRET" .Values.oidc }}
+{{- $source := dict "secretKeyRef" (dict "name" $values.existingSecret "key" $values.existingSecretKey) }}
+{{- if $values.existingSecret }}{{ $_ := set $env (print "NOTAHUMAN_" $variable) (dict "valueFrom" $source) }}{{ end }}
+{{- end }}
+{{- range .Values.extraEnv }}{{ $_ := unset $env .name }}{{ end }}
+{{- range $variable, $value := $env }}
+- {{ set $value "name" $variable | toJson }}
+{{- end }}
+{{- end }}
+
+{{/* `off`, or nothing. YAML reads an unquoted off as false. */}}
+{{- define "notahuman.passwordsOff" -}}
+{{- if has (toString .Values.settings.passwords) (list "off" "false") }}off{{ end -}}
 {{- end }}
 
 {{/* A variable from the first account's Secret. Takes (list $ variable key). */}}

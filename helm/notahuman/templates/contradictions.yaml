@@ -14,6 +14,21 @@
 {{- if ne (empty .supabase.url) (empty .supabase.key) }}
 {{- fail "set both supabase.url and supabase.key, or neither" }}
 {{- end }}
+{{- if ne (empty .mail.existingSecret) (empty .mail.from) }}
+{{- fail "set both mail.existingSecret and mail.from, or neither" }}
+{{- end }}
+{{- if ne (empty .oidc.issuer) (empty .oidc.clientId) }}
+{{- fail "set both oidc.issuer and oidc.clientId, or neither" }}
+{{- end }}
+{{- if and (or .oidc.existingSecret .oidc.domains) (not .oidc.issuer) }}
+{{- fail "oidc.existingSecret and oidc.domains need oidc.issuer" }}
+{{- end }}
+{{- if and .oidc.issuer .supabase.url }}
+{{- fail "set oidc.issuer or supabase.url, not both: with Supabase, company sign-in is set up there" }}
+{{- end }}
+{{- if and (include "notahuman.passwordsOff" $) (not .oidc.issuer) }}
+{{- fail "with settings.passwords off, nobody could sign in without oidc.issuer" }}
+{{- end }}
 {{- if ne (empty .postgres.verifierRole) (empty .postgres.verifierKey) }}
 {{- fail "set both postgres.verifierRole and postgres.verifierKey, or neither" }}
 {{- end }}

@@ -81,6 +81,9 @@ spec:
             {{- if $hasCreds }}
             - {name: NOTAHUMAN_NATS_CREDS_FILE, value: /etc/notahuman/nats/user.creds}
             {{- end }}
+            {{- with and (eq $service "management") (include "notahuman.signInEnv" $) }}
+            {{- trim . | nindent 12 }}
+            {{- end }}
             {{- include "notahuman.env" (list $ $stores) | trim | nindent 12 }}
           {{- /* /healthz answers while the stores are awaited, so no start-up probe is needed. */}}
           livenessProbe:
