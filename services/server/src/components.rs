@@ -43,7 +43,7 @@ impl Components {
             token_ttl,
             strangers_must_be_named: !signup_is_open,
         });
-        let accounts = Arc::new(Accounts::new(db.clone(), limits, settings.supabase()?, signup_is_open));
+        let accounts = Arc::new(Accounts::new(db.clone(), limits, issuer.clone(), settings.sign_in()?));
         Ok(Self {
             feeds: Arc::new(Feeds::new(db.clone())),
             issuer,

@@ -2,9 +2,14 @@
 
 use std::{fmt::Display, net::SocketAddr, ops::RangeInclusive, path::PathBuf, str::FromStr};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use ipnet::IpNet;
-use notahuman_accounts::supabase::Supabase;
+use notahuman_accounts::{
+    SignInSettings,
+    company::{self, Company},
+    mail::{Mailer, Smtp},
+    supabase::Supabase,
+};
 use notahuman_challenges::signing_keys::MAX_TOKEN_TTL;
 use notahuman_common::{
     limits::Limits,
@@ -22,6 +27,9 @@ macro_rules! settings {
                 #[arg(long, global = true, env = concat!("NOTAHUMAN_", $name), hide_env_values = true, value_name = "VALUE", help = $help)]
                 pub $field: Option<String>,
             )+
+            /// Set by `dev`, for when there is no mail server.
+            #[arg(skip)]
+            pub prints_mail: bool,
         }
 
         /// The settings, each with its name.
@@ -53,7 +61,14 @@ settings! {
     limit_scale "LIMIT_SCALE" "Multiplies every limit but failed sign-ins. Default 1"
     challenge_ttl "CHALLENGE_TTL" "Seconds that a challenge lives, up to 3600. Default 300"
     token_ttl "TOKEN_TTL" "Seconds that a token lives, up to 3600. Default 600"
-    signup "SIGNUP" "`open` (default), or `closed` for only the accounts that the operator adds"
+    signup "SIGNUP" "`open` (default), or `closed` for no new account but those that the operator adds or admits. Accounts that exist stay"
+    passwords "PASSWORDS" "`on` (default), or `off` for only company sign-in"
+    smtp_url "SMTP_URL" "The mail server, such as `smtps://user:password@host`. Without one, no mail is sent"
+    mail_from "MAIL_FROM" "The sender, such as `Example <verify@example.com>`. Required with `SMTP_URL`"
+    oidc_issuer "OIDC_ISSUER" "The URL of an OpenID Connect provider, for company sign-in"
+    oidc_client_id "OIDC_CLIENT_ID" "This deployment's client there"
+    oidc_client_secret "OIDC_CLIENT_SECRET" "That client's secret, unless it is a public one"
+    oidc_domains "OIDC_DOMAINS" "Domains, comma-separated, whose verified addresses get an account by company sign-in although sign-up is closed"
     supabase_url "SUPABASE_URL" "A Supabase project's URL, to use its accounts instead of the built-in ones"
     supabase_key "SUPABASE_KEY" "That project's publishable (anon) key"
     outbound_allow "OUTBOUND_ALLOW" "Origins, comma-separated, that key directories may use although private, plain HTTP or on another port. Any stranger can aim a fetch at them"
@@ -122,7 +137,7 @@ impl Settings {
     }
 
     pub fn signup_is_open(&self) -> Result<bool> {
-        Ok(self.named().signup.read(is_open)?.unwrap_or(true))
+        Ok(self.named().signup.read(|text| either(text, "open", "closed"))?.unwrap_or(true))
     }
 
     pub fn database(&self) -> Result<PgPool> {
@@ -187,6 +202,47 @@ impl Settings {
         let client = |url: reqwest::Url| named.supabase_key.required(|key| Supabase::new(url.as_str(), key));
         named.supabase_url.read(web_url)?.map(client).transpose()
     }
+
+    pub fn sign_in(&self) -> Result<SignInSettings> {
+        let (supabase, company) = (self.supabase()?, self.company()?);
+        let takes_passwords = self.named().passwords.read(|text| either(text, "on", "off"))?.unwrap_or(true);
+        ensure!(
+            supabase.is_none() || company.is_none(),
+            "set NOTAHUMAN_OIDC_ISSUER or NOTAHUMAN_SUPABASE_URL, not both"
+        );
+        ensure!(
+            takes_passwords || company.is_some(),
+            "with NOTAHUMAN_PASSWORDS off, nobody could sign in without NOTAHUMAN_OIDC_ISSUER"
+        );
+        Ok(SignInSettings {
+            supabase,
+            company,
+            mailer: self.mailer()?,
+            signup_is_open: self.signup_is_open()?,
+            takes_passwords,
+        })
+    }
+
+    pub fn mailer(&self) -> Result<Option<Mailer>> {
+        let named = self.named();
+        let Some(url) = named.smtp_url.read(str::parse)? else {
+            return Ok(self.prints_mail.then_some(Mailer::Printer));
+        };
+        let server =
+            Smtp::new(url, named.mail_from.required(str::parse)?).context("NOTAHUMAN_SMTP_URL is not valid")?;
+        Ok(Some(Mailer::Smtp(server.into())))
+    }
+
+    pub fn company(&self) -> Result<Option<Company>> {
+        let named = self.named();
+        let domains = named.oidc_domains.list(company::parse_domain)?;
+        if named.oidc_issuer.value.is_none() && named.oidc_client_id.value.is_none() && domains.is_empty() {
+            return Ok(None);
+        }
+        let (issuer, id) = (named.oidc_issuer.required(str::parse)?, named.oidc_client_id.required(str::parse)?);
+        let secret = named.oidc_client_secret.value.map(|secret| secret.to_owned().into());
+        Ok(Some(Company { client: company::Client::new(issuer, id, secret, &self.issuer()?)?, domains }))
+    }
 }
 
 fn issuer(text: &str) -> Result<Origin> {
@@ -206,10 +262,7 @@ fn resolver(text: &str) -> Result<SocketAddr> {
     text.trim().parse().or_else(with_default_port).context("expected addresses such as 10.0.0.2 or 10.0.0.2:5353")
 }
 
-fn is_open(text: &str) -> Result<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "open" => Ok(true),
-        "closed" => Ok(false),
-        _ => bail!("expected open or closed"),
-    }
+fn either(text: &str, yes: &str, no: &str) -> Result<bool> {
+    ensure!([yes, no].iter().any(|word| word.eq_ignore_ascii_case(text)), "expected {yes} or {no}");
+    Ok(yes.eq_ignore_ascii_case(text))
 }

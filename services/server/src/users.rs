@@ -5,7 +5,10 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, bail};
 use notahuman_accounts::{
     Password,
-    users::{self, Credential, Ensured},
+    company::identities,
+    mail::Notice,
+    second_factor,
+    users::{self, Credential, Details, Ensured},
 };
 use notahuman_audit::{Action, Author, Change};
 use notahuman_organizations::operator;
@@ -14,7 +17,7 @@ use notahuman_registry::{Registry, owners};
 use sqlx::PgPool;
 use uuid::Uuid;
 
-use crate::{settings::Settings, stores};
+use crate::{components::Components, settings::Settings, stores};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,6 +27,9 @@ pub enum Command {
         /// With Supabase: its id for the user
         #[arg(long, conflicts_with = "password_stdin")]
         supabase_id: Option<Uuid>,
+        /// With company sign-in: the provider's subject for the user, who then has no password
+        #[arg(long, conflicts_with_all = ["password_stdin", "supabase_id"], value_parser = subject)]
+        oidc_subject: Option<String>,
         #[command(flatten)]
         password: PasswordSource,
     },
@@ -35,7 +41,7 @@ pub enum Command {
         #[arg(long, env = "NOTAHUMAN_ACCOUNT_SUPABASE_ID", value_parser = |id: &str| id.trim().parse::<Uuid>())]
         supabase_id: Option<Uuid>,
     },
-    /// List the accounts
+    /// List the accounts, with how each came in and how it signs in
     List,
     /// Set a new password, and end the account's sessions
     ResetPassword {
@@ -44,6 +50,15 @@ pub enum Command {
         #[command(flatten)]
         password: PasswordSource,
     },
+    /// Let company sign-in lead to an account that exists
+    Connect {
+        account: String,
+        /// The provider's subject for its owner
+        #[arg(value_parser = subject)]
+        subject: String,
+    },
+    /// Turn off the second factor of someone who has lost the app and the recovery codes
+    RemoveSecondFactor { account: String },
     /// Shut an account out, and disable its sites and agents
     Disable { account: String },
     /// Let a disabled account sign in again
@@ -70,6 +85,36 @@ impl PasswordSource {
         };
         Ok((password(without_line_end(&text))?, shown))
     }
+}
+
+fn subject(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned())
+        .filter(|subject| (1..=255).contains(&subject.len()))
+        .ok_or("expected 1 to 255 characters")
+}
+
+fn describe(user: &Details) -> String {
+    let is_supabases = !user.has_password && user.company_subjects.is_empty();
+    let ways = [
+        ("password", user.has_password),
+        ("company", !user.company_subjects.is_empty()),
+        ("supabase", is_supabases),
+        ("code", user.has_second_factor),
+    ];
+    let ways = ways.iter().filter(|(_, is_used)| *is_used).map(|(way, _)| *way).collect::<Vec<_>>().join("+");
+    let status = if user.disabled { "disabled" } else { "active" };
+    let address = match user.email_confirmed_at {
+        Some(_) => "confirmed",
+        None if is_supabases => "-",
+        None => "unconfirmed",
+    };
+    format!(
+        "{}  {}  {:10}  {ways:21}  {status:8}  {address:11}  {}",
+        user.id,
+        user.created_at,
+        user.came_by,
+        user.email.escape_debug()
+    )
 }
 
 fn without_line_end(text: &str) -> &str {
@@ -99,6 +144,11 @@ pub async fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
             users::add(&db, &email, Credential::Supabase(id)).await?;
             println!("Added {email} ({id}).");
         }
+        Command::Add { email, oidc_subject: Some(subject), .. } => {
+            let company = settings.company()?.context("NOTAHUMAN_OIDC_ISSUER is not set")?;
+            let user = users::add(&db, &email, Credential::Company(&company.client.issuer, &subject)).await?;
+            println!("Added {email} ({}).", user.id);
+        }
         Command::Ensure { email, supabase_id: Some(id) } => ensure(&db, &email, Credential::Supabase(id)).await?,
         Command::Add { .. } | Command::Ensure { .. } if settings.supabase()?.is_some() => {
             bail!("with Supabase, name the user with --supabase-id")
@@ -113,17 +163,28 @@ pub async fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
             let password = password(without_line_end(&text)).context("NOTAHUMAN_ACCOUNT_PASSWORD is not valid")?;
             ensure(&db, &email, Credential::Password(&password)).await?;
         }
-        Command::List => {
-            for user in users::list(&db).await? {
-                let provider = if user.is_builtin { "built-in" } else { "supabase" };
-                let status = if user.disabled { "disabled" } else { "active" };
-                println!("{}  {}  {provider}  {status:8}  {}", user.id, user.created_at, user.email.escape_debug());
-            }
-        }
+        Command::List => users::list(&db).await?.iter().for_each(|user| println!("{}", describe(user))),
         Command::ResetPassword { account, password } => {
             let (user, (password, shown)) = (users::find(&db, &account).await?, password.get()?);
-            users::set_password(&db, &user, &password, None).await?;
+            users::set_password(&db, &user, &password).await?;
             println!("Changed the password of {}, and ended its sessions.{shown}", user.email);
+            if settings.mailer()?.is_some() {
+                let notice = async {
+                    let accounts = Components::new(settings)?.accounts;
+                    anyhow::Ok(accounts.notify(&mut *db.acquire().await?, &user, Notice::PasswordChanged).await?)
+                };
+                notice.await.context("the password is changed, but its owner could not be told")?;
+            }
+        }
+        Command::Connect { account, subject } => {
+            let (user, accounts) = (users::find(&db, &account).await?, Components::new(settings)?.accounts);
+            identities::connect(&accounts, &Author::operator(user.id), &user, &subject).await?;
+            println!("That company sign-in now leads to {}.", user.email);
+        }
+        Command::RemoveSecondFactor { account } => {
+            let user = users::find(&db, &account).await?;
+            second_factor::remove_lost(&Components::new(settings)?.accounts, &user).await?;
+            println!("Turned off the second factor of {}.", user.email);
         }
         Command::Disable { account } => {
             let (user, redis) = (users::find(&db, &account).await?, settings.redis()?);

@@ -20,6 +20,14 @@ impl AuthError {
     pub(crate) const WRONG_CURRENT_PASSWORD: Self =
         Self::Refused(StatusCode::BAD_REQUEST, "current_password_invalid", "The current password is not right.");
 
+    pub(crate) const DISABLED: Self =
+        Self::Refused(StatusCode::BAD_REQUEST, "user_banned", "This account is disabled. Ask the operator.");
+    pub(crate) const SIGNUP_CLOSED: Self = Self::Refused(
+        StatusCode::UNPROCESSABLE_ENTITY,
+        "signup_disabled",
+        "Sign-up is closed. Ask the operator for an account.",
+    );
+
     pub fn message(&self) -> &str {
         match self {
             Self::Refused(_, _, message) => message,

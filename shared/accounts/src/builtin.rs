@@ -1,7 +1,8 @@
 //! The built-in account provider. It speaks the part of Supabase Auth that `@supabase/auth-js` uses.
 
 use axum::http::StatusCode;
-use notahuman_common::{Error, limits::Limit, network::Network};
+use notahuman_audit::{self as audit, Action, Author, Change};
+use notahuman_common::{Error, http::Call, limits::Limit, network::Network, stores::postgres};
 use notahuman_protocol::{
     Code, Mode,
     key::base64url,
@@ -12,59 +13,58 @@ use tracing::instrument;
 use uuid::Uuid;
 
 use crate::{
-    Accounts, AuthError, Password, User, password,
-    sessions::{self, Session},
-    sign_ins, users,
+    Accounts, AuthError, Password, User,
+    mail::Notice,
+    password,
+    sessions::{self, Method, Session},
+    sign_ins,
+    users::{self, CameBy, NewUser},
 };
 
-/// `invited` is an address that may sign up although sign-up is closed.
+/// Makes the account at once, with no link. `invited` is an address that may sign up although sign-up is closed.
 pub async fn sign_up(
     accounts: &Accounts,
-    network: &Network,
+    call: &Call,
     email: &str,
     password: &str,
     invited: Option<&str>,
 ) -> Result<Session, AuthError> {
-    const REFUSED: StatusCode = StatusCode::UNPROCESSABLE_ENTITY;
-    accounts.limits.by_network(Limit::AuthNetwork, network).await?;
+    accounts.begin_with_password(&call.network).await?;
     if !accounts.admits(email, invited) {
-        return Err(AuthError::Refused(
-            REFUSED,
-            "signup_disabled",
-            "Sign-up is closed. Ask the operator for an account.",
-        ));
+        return Err(AuthError::SIGNUP_CLOSED);
     }
-    let user = users::sign_up(&accounts.db, &users::new_address(email)?, &Password::new(password)?).await.map_err(
-        |error| match error.code() {
-            Code::Conflict => AuthError::Refused(
-                REFUSED,
-                "user_already_exists",
-                "This address has an account already. Sign in to it.",
-            ),
-            _ => error.into(),
-        },
-    )?;
-    sessions::open(accounts, user, network, None).await
+    let email = users::new_address(email)?;
+    let password_hash = Some(Password::new(password)?.hash().await?);
+    let new = NewUser { password_hash, ..NewUser::new(email.as_str(), CameBy::sign_up(email.as_str(), invited)) };
+    let mut transaction = accounts.db.begin().await?;
+    let user = users::insert(&mut transaction, new).await.map_err(|error| match error.code() {
+        Code::Conflict => AuthError::Refused(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "user_already_exists",
+            "This address has an account already. Sign in to it.",
+        ),
+        _ => error.into(),
+    })?;
+    let change = Change::new(Action::AccountCreated, user.id);
+    Ok(sessions::open(transaction, call, user, Method::Password, Some(change)).await?)
 }
 
-pub async fn sign_in(
-    accounts: &Accounts,
-    network: &Network,
-    email: &str,
-    password: &str,
-) -> Result<Session, AuthError> {
-    accounts.limits.by_network(Limit::AuthNetwork, network).await?;
+pub async fn sign_in(accounts: &Accounts, call: &Call, email: &str, password: &str) -> Result<Session, AuthError> {
+    accounts.begin_with_password(&call.network).await?;
     let email: Email = email.parse().map_err(|_| AuthError::WRONG_CREDENTIALS)?;
-    let refusal = match check_password(accounts, network, &email, password).await? {
-        Some(Stored { disabled: true, .. }) => {
-            AuthError::Refused(StatusCode::BAD_REQUEST, "user_banned", "This account is disabled. Ask the operator.")
-        }
+    let refusal = match check_password(accounts, &call.network, &email, password).await? {
+        Some(Stored { disabled: true, .. }) => AuthError::DISABLED,
         Some(Stored { id, password_hash, .. }) => {
-            return sessions::open(accounts, User::new(id, email), network, Some(&password_hash)).await;
+            let mut transaction = postgres::begin(&accounts.db).await?;
+            // The password may have changed while it was checked.
+            let same = sqlx::query_as("select id, email from users where id = $1 and password_hash = $2 for share");
+            let user = same.bind(id).bind(password_hash).fetch_optional(&mut *transaction).await?;
+            let user = user.ok_or(AuthError::WRONG_CREDENTIALS)?;
+            return Ok(sessions::open(transaction, call, user, Method::Password, None).await?);
         }
         None => AuthError::WRONG_CREDENTIALS,
     };
-    sign_ins::record_failure(accounts, email.as_str(), network).await?;
+    sign_ins::record_failure(accounts, email.as_str(), &call.network).await?;
     Err(refusal)
 }
 
@@ -110,8 +110,6 @@ async fn check_password(
 }
 
 /// Changes the password, and ends every session but the one with `access_token`.
-///
-/// A stolen session must not be enough for that, so it takes the current password or a sign-in of just now.
 pub async fn change_password(
     accounts: &Accounts,
     network: &Network,
@@ -120,14 +118,31 @@ pub async fn change_password(
     current: Option<&str>,
     new: &str,
 ) -> Result<(), AuthError> {
-    accounts.limits.by_network(Limit::AuthNetwork, network).await?;
+    accounts.begin_with_password(network).await?;
     let new = Password::new(new)?;
+    check_owner(accounts, network, user, access_token, current).await?;
+    let (hash, mut transaction) = (new.hash().await?, postgres::begin(&accounts.db).await?);
+    users::store_password(&mut transaction, user, &hash, Some(access_token.hash())).await?;
+    accounts.notify(&mut transaction, user, Notice::PasswordChanged).await?;
+    let change = Change::new(Action::AccountPasswordChanged, user.id);
+    Ok(audit::commit(transaction, &Author::account(user.id), change).await?)
+}
+
+/// A stolen session must not be enough to take the account, so that takes the current password or a sign-in of just now.
+pub(crate) async fn check_owner(
+    accounts: &Accounts,
+    network: &Network,
+    user: &User,
+    access_token: &Secret,
+    current: Option<&str>,
+) -> Result<(), AuthError> {
     if let Some(current) = current {
         let email = user.email.parse().map_err(|_| AuthError::WRONG_CURRENT_PASSWORD)?;
-        check_password(accounts, network, &email, current).await?.ok_or(AuthError::WRONG_CURRENT_PASSWORD)?;
-    } else if !sessions::has_just_signed_in(accounts, access_token).await? {
+        let account = check_password(accounts, network, &email, current).await?;
+        account.filter(|account| account.id == user.id).ok_or(AuthError::WRONG_CURRENT_PASSWORD)?;
+    } else if !accounts.has_just_signed_in(access_token).await? {
         let why = "Send `current_password` too, as this session signed in more than five minutes ago.";
         return Err(AuthError::Refused(StatusCode::BAD_REQUEST, "current_password_required", why));
     }
-    Ok(users::set_password(&accounts.db, user, &new, Some(access_token.hash())).await?)
+    Ok(())
 }

@@ -36,7 +36,7 @@ impl Accounts {
         }
         let user = match &self.supabase {
             Some(supabase) => users::link(self, supabase.user(&access_token).await?, invited).await?,
-            None => sessions::user(self, &access_token).await?,
+            None => sessions::user(&self.db, &access_token).await?,
         };
         self.charge(call, user.id).await.map(|()| user)
     }

@@ -31,13 +31,27 @@ impl Password {
         }
     }
 
+    /// One that nobody knows.
+    pub(crate) fn random() -> Self {
+        Self(notahuman_protocol::id::random("", 52))
+    }
+
     pub(crate) async fn matches(&self, hash: String) -> Result<bool> {
         verify(&self.0, Some(hash)).await
     }
 
     pub(crate) async fn hash(&self) -> Result<String> {
-        let password = self.0.clone();
-        let hash = in_turn(move || Argon2::default().hash_password(password.as_bytes())).await?;
+        self.hash_like(None).await
+    }
+
+    /// With the salt of `other`, so that the two are equal if their passwords are.
+    pub(crate) async fn hash_like(&self, other: Option<&str>) -> Result<String> {
+        let (password, salt) = (self.0.clone(), other.and_then(|hash| PasswordHash::new(hash).ok()?.salt));
+        let hash = in_turn(move || match salt {
+            Some(salt) => Argon2::default().hash_password_with_salt(password.as_bytes(), &salt),
+            None => Argon2::default().hash_password(password.as_bytes()),
+        });
+        let hash = hash.await?;
         hash.map(|hash| hash.to_string()).map_err(|cause| Error::unavailable("server", cause))
     }
 }

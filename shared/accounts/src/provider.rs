@@ -20,7 +20,7 @@ fn supabase<'a>(accounts: &'a Accounts, call: &'a Call) -> Option<Client<'a>> {
 
 pub async fn sign_in(accounts: &Accounts, call: &Call, email: &str, password: &str) -> Result<Tokens> {
     let Some(supabase) = supabase(accounts, call) else {
-        return tokens_of(builtin::sign_in(accounts, &call.network, email, password).await);
+        return tokens_of(builtin::sign_in(accounts, call, email, password).await);
     };
     accounts.limits.by_network(Limit::AuthNetwork, &call.network).await?;
     let tokens = supabase.sign_in(email, password).await;
@@ -41,7 +41,7 @@ pub async fn sign_up(
 ) -> Result<Option<Tokens>> {
     // With sign-up closed, the built-in provider refuses for both.
     let Some(supabase) = supabase(accounts, call).filter(|_| accounts.admits(email, invited)) else {
-        return tokens_of(builtin::sign_up(accounts, &call.network, email, password, invited).await).map(Some);
+        return tokens_of(builtin::sign_up(accounts, call, email, password, invited).await).map(Some);
     };
     accounts.limits.by_network(Limit::AuthNetwork, &call.network).await?;
     supabase.sign_up(issuer, users::new_address(email)?.as_str(), password).await
@@ -94,11 +94,12 @@ pub async fn change_password(
     sign_ins::record(accounts, Action::AccountPasswordChanged, user.id, &call.network).await
 }
 
-fn tokens_of(session: Result<Session, AuthError>) -> Result<Tokens> {
+pub fn tokens_of(session: Result<Session, AuthError>) -> Result<Tokens> {
     session.map(|Session { access_token, refresh_token, .. }| Tokens { access_token, refresh_token }).map_err(refusal)
 }
 
-fn refusal(error: AuthError) -> Error {
+/// For a page, which shows only the message.
+pub fn refusal(error: AuthError) -> Error {
     match error {
         AuthError::Refused(_, _, message) => REFUSED.because(message).into(),
         AuthError::Other(error) => error,

@@ -3,6 +3,7 @@
 use notahuman_audit::{self as audit, Action, Actor, Author, Change};
 use notahuman_common::{Result, network::Network};
 use serde_json::json;
+use sqlx::{Postgres, Transaction};
 use uuid::Uuid;
 
 use crate::Accounts;
@@ -25,6 +26,14 @@ pub(crate) async fn record_failure(accounts: &Accounts, email: &str, network: &N
         None => "select id from users where email = $1 and password_hash is not null",
     });
     let Some(account) = account.bind(email).fetch_optional(&mut *transaction).await? else { return Ok(()) };
+    commit_failure(transaction, account, network).await
+}
+
+pub(crate) async fn commit_failure(
+    transaction: Transaction<'_, Postgres>,
+    account: Uuid,
+    network: &Network,
+) -> Result<()> {
     let author = Author::new(account, Actor::Anonymous);
     audit::commit(transaction, &author, change(Action::AccountSignInFailed, account, network)).await
 }

@@ -1,12 +1,13 @@
 // The real product and a real browser, for one test file.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { openBrowser } from "./browser.js";
 import { certificate, newVisitor, startProxy, untilPrinted } from "./proxy.js";
@@ -27,6 +28,15 @@ export async function freePorts(count) {
   const servers = await Promise.all(Array.from({ length: count }, () => listen()));
   await Promise.all(servers.map(({ close }) => close()));
   return servers.map(({ port }) => port);
+}
+
+/** Asks until there is an answer. The limit is there to end a hang, not to time anything. */
+export async function eventually(what, attempt) {
+  for (const deadline = Date.now() + 120_000; Date.now() < deadline; await setTimeout(100)) {
+    const answer = await attempt();
+    if (answer) return answer;
+  }
+  assert.fail(`gave up waiting until ${what}`);
 }
 
 /**
@@ -54,6 +64,8 @@ export async function startProduct(settings = {}, { profile = "debug", isProxied
     await stopProxy?.();
     throw error;
   });
+  let printed = "";
+  for (const stream of [server.stdout, server.stderr]) stream.on("data", (chunk) => (printed += chunk));
   const browser = openBrowser();
 
   return {
@@ -61,6 +73,12 @@ export async function startProduct(settings = {}, { profile = "debug", isProxied
     folder,
     output,
     program,
+
+    /** Its output and its log, since it became ready. */
+    printed: () => printed,
+
+    /** Runs one of the operator's commands. */
+    operate: (...words) => execFileSync("sh", ["-c", '. "$0/env" && exec "$@"', folder, program("notahuman-server"), ...words], { env, encoding: "utf8" }),
 
     /** A page in a profile and a network of its own. Its `faults` are uncaught errors and CSP violations. */
     async page(options) {

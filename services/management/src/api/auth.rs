@@ -6,15 +6,16 @@ use axum::{
     response::Response,
 };
 use notahuman_accounts::{
-    AuthError, User, builtin,
+    AuthError, AuthUser, User, builtin, links, second_factor,
     sessions::{self, Scope, Session},
 };
 use notahuman_common::{Error, http::Call, limits::Limit};
 use notahuman_organizations::invitations::Offer;
 use notahuman_protocol::{Code, secret::Secret};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
+use uuid::Uuid;
 
 use crate::state::{Routes, State};
 
@@ -61,6 +62,14 @@ struct SignUp {
     invitation: Option<Secret>,
 }
 
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum SignedUp {
+    Session(Session),
+    /// With a mail server. The `id` is all zeros.
+    AwaitingLink(AuthUser),
+}
+
 #[derive(Deserialize, ToSchema)]
 struct Refresh {
     refresh_token: Secret,
@@ -92,9 +101,9 @@ struct Grant {
 #[derive(Deserialize, ToSchema)]
 struct UserChanges {
     password: Option<String>,
-    /// Needed with `password`, unless this session signed in within the last five minutes.
+    /// Needed for either change, unless this session signed in within the last five minutes.
     current_password: Option<String>,
-    /// It cannot be changed, as nothing here can confirm a new one.
+    /// It changes once a link that is sent to it is used, so this takes a mail server.
     email: Option<String>,
 }
 
@@ -109,26 +118,34 @@ struct Logout {
 #[utoipa::path(
     post, path = "/auth/v1/signup", operation_id = "signUp", tag = "Accounts",
     request_body = SignUp,
-    responses((status = 200, description = "A session of the new account.", body = Session)),
+    responses((status = 200, description = "A session of the new account. With a mail server, a link is sent instead.", body = SignedUp)),
 )]
-async fn signup(state: State, call: Call) -> Result<Json<Session>> {
+async fn signup(state: State, call: Call) -> Result<Json<SignedUp>> {
     let SignUp { email, password, invitation } = call.json()?;
     let offer = state.offer(&call, invitation.as_ref()).await?;
     let invited = offer.as_ref().and_then(Offer::newcomer);
-    builtin::sign_up(&state.accounts, &call.network, &email, &password, invited).await.map(Json)
+    if !state.accounts.confirms_sign_ups() {
+        return builtin::sign_up(&state.accounts, &call, &email, &password, invited)
+            .await
+            .map(SignedUp::Session)
+            .map(Json);
+    }
+    let asked = links::SignUp { email: &email, password: Some(&password), invited, next: "" };
+    let email = links::sign_up(&state.accounts, &call, asked).await?.into();
+    Ok(Json(SignedUp::AwaitingLink(AuthUser { id: Uuid::nil(), email, new_email: None, factors: Vec::new() })))
 }
 
 /// Sign in, or refresh a session
 #[utoipa::path(
     post, path = "/auth/v1/token", operation_id = "signIn", tag = "Accounts",
     params(Grant), request_body = GrantBody,
-    responses((status = 200, description = "A session.", body = Session)),
+    responses((status = 200, description = "A session. If its user has `factors`, it is good only for verifying a code.", body = Session)),
 )]
 async fn token(state: State, call: Call) -> Result<Json<Session>> {
     match call.query::<Grant>()?.grant_type {
         GrantType::Password => {
             let Credentials { email, password } = call.json()?;
-            builtin::sign_in(&state.accounts, &call.network, &email, &password).await.map(Json)
+            builtin::sign_in(&state.accounts, &call, &email, &password).await.map(Json)
         }
         GrantType::RefreshToken => {
             state.accounts.limits.by_network(Limit::ManagementNetwork, &call.network).await?;
@@ -140,30 +157,41 @@ async fn token(state: State, call: Call) -> Result<Json<Session>> {
 /// Read the session's user
 #[utoipa::path(
     get, path = "/auth/v1/user", operation_id = "getUser", tag = "Accounts", security(("session" = [])),
-    responses((status = 200, description = "The user.", body = User)),
+    responses((status = 200, description = "The user.", body = AuthUser)),
 )]
-async fn get_user(user: User) -> Json<User> {
-    Json(user)
+async fn get_user(state: State, call: Call) -> Result<Json<AuthUser>> {
+    Ok(Json(second_factor::caller(&state.accounts, &call).await?.into()))
 }
 
-/// Change the password
+/// Change the password or the address
 ///
-/// Ends the account's other sessions.
+/// A new password ends the account's other sessions.
 #[utoipa::path(
     put, path = "/auth/v1/user", operation_id = "updateUser", tag = "Accounts", security(("session" = [])),
     request_body = Option<UserChanges>,
-    responses((status = 200, description = "The user.", body = User)),
+    responses((status = 200, description = "The user.", body = AuthUser)),
 )]
-async fn update_user(state: State, user: User, call: Call) -> Result<Json<User>> {
-    let changes: UserChanges = call.json()?;
-    if changes.email.is_some_and(|email| email.trim().to_lowercase() != user.email) {
-        return Err(Code::ValidationFailed.at("email", "it cannot be changed").into());
-    }
-    if let Some(password) = changes.password {
-        let current = changes.current_password.as_deref();
-        builtin::change_password(&state.accounts, &call.network, &user, &call.bearer()?, current, &password).await?;
-    }
-    Ok(Json(user))
+async fn update_user(state: State, user: User, call: Call) -> Result<Json<AuthUser>> {
+    let (accounts, token, changes) = (&state.accounts, call.bearer()?, call.json::<UserChanges>()?);
+    let current = changes.current_password.as_deref();
+    let new_email = match (changes.email.filter(|email| email.trim().to_lowercase() != user.email), changes.password) {
+        (Some(_), _) if !accounts.sends_links() => {
+            return Err(Code::ValidationFailed.at("email", "it cannot be changed").into());
+        }
+        // Either could fail after the other was done.
+        (Some(_), Some(_)) => {
+            return Err(Code::ValidationFailed.at("email", "change it apart from the password").into());
+        }
+        (Some(email), None) => {
+            Some(links::change_address(accounts, &call, &user, &token, current, &email).await?.into())
+        }
+        (None, Some(password)) => {
+            builtin::change_password(accounts, &call.network, &user, &token, current, &password).await?;
+            None
+        }
+        (None, None) => None,
+    };
+    Ok(Json(AuthUser { new_email, ..user.into() }))
 }
 
 /// Sign out

@@ -1,3 +1,5 @@
+//! Sends mail.
+
 use std::sync::Arc;
 
 use crate::ManagementService;
@@ -5,6 +7,6 @@ use crate::ManagementService;
 impl ManagementService {
     /// Never returns.
     pub async fn serve_accounts(self: Arc<Self>) {
-        std::future::pending().await
+        self.accounts.deliver_mail().await
     }
 }

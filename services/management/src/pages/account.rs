@@ -1,34 +1,55 @@
-//! The profile, the password, and signing out.
+//! The profile, the ways of signing in, and the sessions.
 
 use askama::Template;
 use axum::response::{IntoResponse, Redirect, Response};
 use notahuman_accounts::{
     User,
+    company::identities,
+    links,
     profile::{self, ProfileChanges},
     provider,
-    sessions::Scope,
+    sessions::{
+        Scope,
+        list::{self, ListedSession},
+    },
+    users::{self, Details},
 };
 use notahuman_common::Result;
 use notahuman_protocol::Code;
 
-use super::{Page, SignedIn, Visit, form::Form, view, visit::Account};
+use super::{Page, SignedIn, Visit, form::Form, people, view, visit::Account};
 
 #[derive(Template)]
 #[template(path = "account.html")]
 struct Settings<'a> {
     v: &'a Visit,
     user: &'a User,
-    display_name: String,
+    details: Details,
+    /// Empty with Supabase, which keeps them.
+    sessions: Vec<ListedSession>,
+    sign_in_again: Option<String>,
+}
+
+impl Settings<'_> {
+    fn is_connected(&self) -> bool {
+        let company = self.v.state.accounts.company.as_ref();
+        company.is_some_and(|company| self.details.company_subjects.contains_key(company.client.issuer.as_str()))
+    }
 }
 
 pub async fn show(SignedIn(v, user): SignedIn) -> Page {
-    let display_name = profile::read(&v.state.accounts, &user).await?.display_name.unwrap_or_default();
-    v.render(&Settings { v: &v, user: &user, display_name })
+    let details = users::details(v.state.db(), user.id).await?;
+    let sessions = list::list(&v.state.accounts, &user, &people::account(&v)?.access_token).await?;
+    v.render(&Settings { v: &v, user: &user, details, sessions, sign_in_again: people::sign_in_again(&v).await? })
 }
 
 pub async fn act(SignedIn(v, user): SignedIn) -> Page {
-    match perform(&v, v.account.as_ref().ok_or(Code::InvalidSession)?).await {
-        Ok(response) => Ok(response),
+    let done = match v.form.get("do") {
+        "connect" => people::company::begin_connecting(&v).await,
+        _ => perform(&v, people::account(&v)?).await.map(Ok),
+    };
+    match done {
+        Ok(page) => page,
         Err(problem) => show(SignedIn(v.refused(problem), user)).await,
     }
 }
@@ -47,6 +68,20 @@ async fn perform(v: &Visit, Account { user, access_token, .. }: &Account) -> Res
             let (current, new) = (v.form.get("current_password"), v.form.get("password"));
             provider::change_password(&v.state.accounts, &v.call, user, access_token, current, new).await?;
             Ok(v.done("Your password is changed, and your other sessions are signed out."))
+        }
+        "address" => {
+            let (current, email) = (Some(v.form.get("current_password")), v.form.get("email"));
+            let asked = links::change_address(&v.state.accounts, &v.call, user, access_token, current, email).await;
+            let email = asked.map_err(provider::refusal)?;
+            Ok(v.done(&format!("Your address changes once you open the link that we are sending to {email}.")))
+        }
+        "disconnect" => {
+            identities::disconnect(&v.state.accounts, user).await?;
+            Ok(v.done("Company sign-in is disconnected."))
+        }
+        "end" => {
+            list::end(&v.state.accounts, user, v.form.parse("session")?).await?;
+            Ok(v.done("That session is signed out."))
         }
         action @ ("leave" | "leave-everywhere") => {
             let scope = if action == "leave" { Scope::Local } else { Scope::Global };

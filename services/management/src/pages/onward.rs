@@ -28,6 +28,10 @@ impl Onward {
         Self { next: own_path(v.form.get("next")).to_owned(), unsent: UnsentForm::carried(&v.call) }
     }
 
+    pub fn to(next: &str) -> Self {
+        Self { next: own_path(next).to_owned(), unsent: None }
+    }
+
     /// To this page, with the form that was just posted to it.
     pub fn back_to(v: &Visit) -> Self {
         Self { next: v.here().to_owned(), unsent: UnsentForm::posted(&v.call).filter(|form| form.can_be_sent) }

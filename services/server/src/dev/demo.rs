@@ -94,7 +94,7 @@ async fn account(db: &PgPool, saved: &mut Saved) -> Result<User> {
     saved.password = id::random("", 16);
     let password = Password::new(&saved.password).map_err(|why| anyhow!("{}", why.message()))?;
     Ok(match existing {
-        Ok(user) => users::set_password(db, &user, &password, None).await.map(|()| user)?,
+        Ok(user) => users::set_password(db, &user, &password).await.map(|()| user)?,
         Err(_) => users::add(db, &EMAIL.parse()?, Credential::Password(&password)).await?,
     })
 }

@@ -74,6 +74,7 @@ pub async fn run(options: Options, mut settings: Settings) -> Result<()> {
 fn configure(settings: &mut Settings, stores: &Stores, folder: &Path, port: u16) -> Result<()> {
     let keys_file = folder.join("keys.json");
     keys::change_file(&keys::Command::Init, &keys_file)?;
+    settings.prints_mail = true;
     settings.listen = Some(format!("127.0.0.1:{port}"));
     let issuer = settings.public_url.clone().unwrap_or_else(|| format!("http://localhost:{port}"));
     let mut exports = String::new();

@@ -109,3 +109,10 @@ fn has_second_factor(access_token: &Secret) -> bool {
     let claims = jsonwebtoken::dangerous::insecure_decode_claims::<serde_json::Value>(access_token.expose());
     claims.is_ok_and(|claims| claims["aal"] == "aal2")
 }
+
+/// In Unix seconds, or 0. A refresh keeps the times in `amr`. The same warning holds.
+pub(crate) fn signed_in_at(access_token: &Secret) -> i64 {
+    let claims = jsonwebtoken::dangerous::insecure_decode_claims::<serde_json::Value>(access_token.expose());
+    let claims = claims.unwrap_or_default();
+    claims["amr"].as_array().into_iter().flatten().filter_map(|method| method["timestamp"].as_i64()).max().unwrap_or(0)
+}

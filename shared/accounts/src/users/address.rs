@@ -3,7 +3,7 @@
 use notahuman_common::Result;
 use notahuman_protocol::{Code, text::Email};
 
-/// No mail is sent to confirm an address, so this is the only chance to catch a slip such as `me@gmail,com`.
+/// Where no mail confirms an address, this is the only chance to catch a slip such as `me@gmail,com`.
 pub fn new_address(text: &str) -> Result<Email> {
     let email: Email = text.parse().map_err(|why| Code::ValidationFailed.at("email", why))?;
     let problem = match email.as_str().split_once('@') {

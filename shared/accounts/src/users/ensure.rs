@@ -1,4 +1,4 @@
-//! The account that the operator's configuration names. Nobody confirms an address, so a stranger may have it first.
+//! The account that the operator's configuration names. Without mail nobody confirms an address, so a stranger may have it first.
 
 use notahuman_common::{Result, stores::postgres::sql_state};
 use notahuman_protocol::{Code, text::Email};
@@ -32,6 +32,7 @@ async fn ensure_once(db: &PgPool, email: &Email, credential: Credential<'_>) -> 
     let password = match credential {
         Credential::Supabase(id) if approve(db, id).await? => return Ok(Ensured::Kept),
         Credential::Supabase(_) => return added(Ensured::Added).await,
+        Credential::Company(..) => return added(Ensured::Added).await,
         Credential::Password(password) => password,
     };
     let stored =
@@ -43,7 +44,7 @@ async fn ensure_once(db: &PgPool, email: &Email, credential: Credential<'_>) -> 
     if password.matches(hash).await? {
         approve(db, id).await.map(|_| Ensured::Kept)
     } else if is_approved {
-        set_password(db, &User::new(id, email.as_str()), password, None).await.map(|()| Ensured::PasswordChanged)
+        set_password(db, &User::new(id, email.as_str()), password).await.map(|()| Ensured::PasswordChanged)
     } else {
         delete_if_empty(db, id, email).await?;
         added(Ensured::Replaced).await
@@ -52,7 +53,12 @@ async fn ensure_once(db: &PgPool, email: &Email, credential: Credential<'_>) -> 
 
 /// False if there is no such account.
 async fn approve(db: &PgPool, id: Uuid) -> Result<bool> {
-    Ok(sqlx::query("update users set approved = true where id = $1").bind(id).execute(db).await?.rows_affected() == 1)
+    Ok(sqlx::query("update users set approved = true where id = $1 and erased_at is null")
+        .bind(id)
+        .execute(db)
+        .await?
+        .rows_affected()
+        == 1)
 }
 
 /// The foreign keys of sites, agents and organisations decide, so one that is being made at this moment counts too.

@@ -1,102 +1,64 @@
 //! Adding, finding and disabling accounts.
 
+mod add;
 mod address;
+mod details;
 mod ensure;
 
+pub(crate) use add::{CameBy, NewUser, insert};
+pub use add::{Credential, add};
 pub use address::new_address;
+pub use details::{Details, details, list};
 pub use ensure::{Ensured, ensure};
 use notahuman_audit::{self as audit, Action, Author, Change};
-use notahuman_common::{Result, stores::postgres::is_duplicate};
-use notahuman_protocol::{Code, Timestamp, text::Email};
+use notahuman_common::{Result, stores::postgres};
+use notahuman_protocol::{Code, secret::Hash};
+use serde_json::json;
 use sqlx::{PgConnection, PgPool};
 use tracing::instrument;
 use uuid::Uuid;
 
-use crate::{Accounts, Password, User};
-
-#[derive(sqlx::FromRow)]
-pub struct Listed {
-    pub id: Uuid,
-    pub email: String,
-    pub is_builtin: bool,
-    pub disabled: bool,
-    pub created_at: Timestamp,
-}
-
-#[derive(Clone, Copy)]
-pub enum Credential<'a> {
-    Password(&'a Password),
-    /// Supabase's id for the user.
-    Supabase(Uuid),
-}
-
-/// Adds an account on the operator's word. `CONFLICT` if it exists.
-pub async fn add(db: &PgPool, email: &Email, credential: Credential<'_>) -> Result<User> {
-    insert(db, &new_address(email.as_str())?, credential, true).await
-}
-
-/// Adds an account for whoever asks. `CONFLICT` if it exists.
-pub(crate) async fn sign_up(db: &PgPool, email: &Email, password: &Password) -> Result<User> {
-    insert(db, email, Credential::Password(password), false).await
-}
-
-#[instrument(name = "users.insert", skip_all)]
-async fn insert(db: &PgPool, email: &Email, credential: Credential<'_>, is_approved: bool) -> Result<User> {
-    let (id, hash) = match credential {
-        Credential::Password(password) => (None, Some(password.hash().await?)),
-        Credential::Supabase(id) => (Some(id), None),
-    };
-    let insert = sqlx::query_as(
-        "insert into users (id, email, password_hash, approved) values (coalesce($1, gen_random_uuid()), $2, $3, $4)
-         returning id, email",
-    );
-    let mut transaction = db.begin().await?;
-    let user: User = match insert.bind(id).bind(email).bind(hash).bind(is_approved).fetch_one(&mut *transaction).await {
-        Err(error) if is_duplicate(&error) => {
-            return Err(Code::Conflict.because("This account exists already. Sign in to it.").into());
-        }
-        user => user?,
-    };
-    let author = if is_approved { Author::operator(user.id) } else { Author::account(user.id) };
-    audit::commit(transaction, &author, Change::new(Action::AccountCreated, user.id)).await.map(|()| user)
-}
+use crate::{Accounts, Password, User, links, sessions};
 
 /// The account of a Supabase user, made on first sight. The id is the tie: an address can change hands.
 #[instrument(name = "users.link", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub(crate) async fn link(accounts: &Accounts, user: User, invited: Option<&str>) -> Result<User> {
     let known = sqlx::query_as("select email, disabled or password_hash is not null from users where id = $1");
-    let action = match known.bind(user.id).fetch_optional(&accounts.db).await? {
+    let change = match known.bind(user.id).fetch_optional(&accounts.db).await? {
         Some((_, true)) => return Err(Code::InvalidSession.into()),
         Some::<(String, bool)>((email, _)) if email == user.email => return Ok(user),
         None if !accounts.admits(&user.email, invited) => {
             let why = format!("Sign-up is closed. Ask the operator to add your Supabase user id, {}.", user.id);
             return Err(Code::InvalidSession.because(why).into());
         }
-        None => Action::AccountCreated,
-        Some(_) => Action::AccountEmailChanged,
+        None => Change::new(Action::AccountCreated, user.id),
+        Some((old, _)) => Change::new(Action::AccountEmailChanged, user.id)
+            .before(json!({ "email": old }))
+            .after(json!({ "email": user.email })),
     };
     let link = sqlx::query(
-        "insert into users (id, email) values ($1, $2) on conflict (id) do update set email = $2 where users.email <> $2",
+        "insert into users (id, email, came_by) values ($1, $2, $3)
+         on conflict (id) do update set email = $2 where users.email <> $2 and users.erased_at is null",
     );
     let mut transaction = accounts.db.begin().await?;
-    if link.bind(user.id).bind(&user.email).execute(&mut *transaction).await?.rows_affected() == 1 {
-        audit::commit(transaction, &Author::account(user.id), Change::new(action, user.id)).await?;
+    if link
+        .bind(user.id)
+        .bind(&user.email)
+        .bind(CameBy::sign_up(&user.email, invited))
+        .execute(&mut *transaction)
+        .await?
+        .rows_affected()
+        == 1
+    {
+        audit::commit(transaction, &Author::account(user.id), change).await?;
     }
     Ok(user)
-}
-
-#[instrument(name = "users.list", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
-pub async fn list(db: &PgPool) -> Result<Vec<Listed>> {
-    let all = sqlx::query_as(
-        "select id, email, password_hash is not null as is_builtin, disabled, created_at from users order by created_at",
-    );
-    Ok(all.fetch_all(db).await?)
 }
 
 /// The one account with this e-mail address or id.
 #[instrument(name = "users.find", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub async fn find(db: &PgPool, name: &str) -> Result<User> {
-    let named = sqlx::query_as("select id, email from users where $1 in (email, id::text)");
+    let named = sqlx::query_as("select id, email from users where $1 in (email, id::text) and erased_at is null");
     let mut users: Vec<User> = named.bind(name.trim().to_lowercase()).fetch_all(db).await?;
     match users.pop() {
         Some(user) if users.is_empty() => Ok(user),
@@ -119,21 +81,33 @@ pub async fn find_approved(db: &PgPool, name: &str) -> Result<User> {
     Err(Code::Conflict.because(why).into())
 }
 
-/// Sets the password and ends every session, but for the one whose access token has the hash `keep`. Only the
-/// operator keeps none.
+/// Makes sign-ins to the account, and changes to how it signs in, wait. `None` if it is disabled.
+pub(crate) async fn lock(db: &mut PgConnection, id: Uuid) -> Result<Option<User>> {
+    let lock = sqlx::query_as("select id, email, disabled from users where id = $1 for no key update").bind(id);
+    let found: Option<(Uuid, String, bool)> = lock.fetch_optional(db).await?;
+    Ok(found.filter(|(_, _, is_disabled)| !is_disabled).map(|(id, email, _)| User::new(id, email)))
+}
+
+pub(crate) async fn lock_with_password(db: &mut PgConnection, id: Uuid) -> Result<()> {
+    let lock = sqlx::query("select from users where id = $1 and password_hash is not null for no key update").bind(id);
+    let why = "This account's password is Supabase's or its company's. Make the change there.";
+    Ok(lock.fetch_optional(db).await?.map(drop).ok_or(Code::Conflict.because(why))?)
+}
+
+/// Voids the account's links and ends its sessions, but for the one whose access token has the hash `keep`.
+pub(crate) async fn store_password(db: &mut PgConnection, user: &User, hash: &str, keep: Option<Hash>) -> Result<()> {
+    lock_with_password(db, user.id).await?;
+    sqlx::query("update users set password_hash = $2 where id = $1").bind(user.id).bind(hash).execute(&mut *db).await?;
+    links::void_all(db, user.id).await?;
+    sessions::end_all(db, user.id, keep).await
+}
+
+/// Sets the password on the operator's word, and ends every session.
 #[instrument(name = "users.set_password", skip_all)]
-pub async fn set_password(db: &PgPool, user: &User, password: &Password, keep: Option<[u8; 32]>) -> Result<()> {
-    let hash = password.hash().await?;
-    let mut transaction = db.begin().await?;
-    let update = sqlx::query("update users set password_hash = $2 where id = $1 and password_hash is not null");
-    if update.bind(user.id).bind(hash).execute(&mut *transaction).await?.rows_affected() == 0 {
-        return Err(Code::Conflict.because("This account's password is Supabase's. Change it there.").into());
-    }
-    // A statement of its own, so that it sees the session of a sign-in that the update had to wait for.
-    let end_sessions = sqlx::query("delete from sessions where user_id = $1 and access_hash is distinct from $2");
-    end_sessions.bind(user.id).bind(keep).execute(&mut *transaction).await?;
-    let author = if keep.is_some() { Author::account(user.id) } else { Author::operator(user.id) };
-    audit::commit(transaction, &author, Change::new(Action::AccountPasswordChanged, user.id)).await
+pub async fn set_password(db: &PgPool, user: &User, password: &Password) -> Result<()> {
+    let (hash, mut transaction) = (password.hash().await?, postgres::begin(db).await?);
+    store_password(&mut transaction, user, &hash, None).await?;
+    audit::commit(transaction, &Author::operator(user.id), Change::new(Action::AccountPasswordChanged, user.id)).await
 }
 
 /// Shuts the account out. The caller disables its sites and agents in the same transaction.

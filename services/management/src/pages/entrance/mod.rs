@@ -8,6 +8,7 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use notahuman_accounts::{
+    links,
     provider::{self, Tokens},
     sign_ins,
 };
@@ -25,19 +26,34 @@ struct Entrance<'a> {
     is_new: bool,
     /// The other of the two pages, with the same way back.
     other: String,
-    onward: Onward,
+    onward: &'a Onward,
     /// The invitation that the visitor is on the way to.
     offer: Option<Offer>,
 }
 
 impl Entrance<'_> {
-    fn invited(&self) -> &str {
-        self.offer.as_ref().map_or("", |offer| &offer.invitation.email)
+    /// The address that the form begins with.
+    fn email(&self) -> &str {
+        match (&self.offer, &self.v.account) {
+            (Some(offer), _) => &offer.invitation.email,
+            (None, Some(account)) if is_again(self.v) => &account.user.email,
+            _ => "",
+        }
+    }
+
+    /// A page that leads on to the same place.
+    fn link(&self, path: &str) -> String {
+        view::link(path, [("next", self.onward.next.as_str()), ("again", if is_again(self.v) { "1" } else { "" })])
     }
 }
 
+/// Whether someone who is signed in is to sign in afresh, for something that a stolen session must not do.
+pub fn is_again(v: &Visit) -> bool {
+    !v.form.get("again").is_empty()
+}
+
 pub async fn show(mut v: Visit) -> Page {
-    if v.account.is_some() {
+    if v.account.is_some() && !is_again(&v) {
         return Onward::of(&v).go(&v);
     }
     if !v.form.get("confirmed").is_empty() {
@@ -54,18 +70,22 @@ pub async fn confirmed() -> Redirect {
 }
 
 pub async fn form(v: &Visit) -> Page {
-    render(v, Onward::of(v), offer(v).await?)
+    form_to(v, &Onward::of(v)).await
+}
+
+async fn form_to(v: &Visit, onward: &Onward) -> Page {
+    render(v, onward, offer(v, onward).await?)
 }
 
 /// The invitation that `next` leads to, if it is still good. Its own page says why it is not.
-async fn offer(v: &Visit) -> Result<Option<Offer>> {
-    match v.state.offer(&v.call, Onward::of(v).invitation().as_ref()).await {
+pub async fn offer(v: &Visit, onward: &Onward) -> Result<Option<Offer>> {
+    match v.state.offer(&v.call, onward.invitation().as_ref()).await {
         Err(error) if error.code() == Code::InvitationInvalid => Ok(None),
         offer => offer,
     }
 }
 
-fn render(v: &Visit, onward: Onward, offer: Option<Offer>) -> Page {
+fn render(v: &Visit, onward: &Onward, offer: Option<Offer>) -> Page {
     let is_new = v.is_in("/signup");
     let other = view::link(if is_new { "/signin" } else { "/signup" }, [("next", onward.next.as_str())]);
     v.render(&Entrance { v, is_new, other, onward, offer })
@@ -88,7 +108,7 @@ pub fn ask_to_sign_in(v: Visit) -> Page {
         }
     };
     let onward = Onward::back_to(&v);
-    render(&v.refused(problem.into()), onward, None)
+    render(&v.refused(problem.into()), &onward, None)
 }
 
 pub async fn sign_in(v: Visit) -> Page {
@@ -100,8 +120,21 @@ pub async fn sign_in(v: Visit) -> Page {
 }
 
 pub async fn sign_up(mut v: Visit) -> Page {
-    let (email, password, offer) = (v.form.get("email"), v.form.get("password"), offer(&v).await?);
+    let (email, password, onward) = (v.form.get("email"), v.form.get("password"), Onward::of(&v));
+    let offer = offer(&v, &onward).await?;
     let invited = offer.as_ref().and_then(Offer::newcomer);
+    if v.state.accounts.confirms_sign_ups() {
+        let asked = links::SignUp { email, password: None, invited, next: &onward.next };
+        match links::sign_up(&v.state.accounts, &v.call, asked).await {
+            Ok(email) => {
+                v.flash = Some(Flash::Notice(format!(
+                    "Open the link that we are sending to {email}, to choose your password."
+                )))
+            }
+            Err(problem) => v.problem = Some(provider::refusal(problem)),
+        }
+        return form(&v).await;
+    }
     let tokens = provider::sign_up(&v.state.accounts, &v.call, &v.state.issuer, email, password, invited).await;
     if let Some(tokens) = tokens.transpose() {
         return enter(v, tokens).await;
@@ -111,23 +144,28 @@ pub async fn sign_up(mut v: Visit) -> Page {
 }
 
 pub async fn enter(v: Visit, tokens: Result<Tokens>) -> Page {
+    let onward = Onward::of(&v);
+    enter_to(v, tokens, &onward).await
+}
+
+pub async fn enter_to(v: Visit, tokens: Result<Tokens>, onward: &Onward) -> Page {
     let entered = async {
         let tokens = tokens?;
-        if let Some(page) = second_factor::ask_if_needed(&v, &tokens.access_token).await? {
+        if let Some(page) = second_factor::ask_if_needed(&v, &tokens.access_token, onward).await? {
             return Ok(page);
         }
         // Supabase may know someone whom this deployment does not admit.
-        let (accounts, offer) = (&v.state.accounts, offer(&v).await?);
+        let (accounts, offer) = (&v.state.accounts, offer(&v, onward).await?);
         let invited = offer.as_ref().and_then(Offer::newcomer);
         let user = accounts.authenticate_invited(&v.call, tokens.access_token.clone(), invited).await?;
         if accounts.supabase.is_some() {
             sign_ins::record(accounts, Action::AccountSignedIn, user.id, &v.call.network).await?;
         }
         v.remember(&tokens);
-        Ok(Onward::of(&v).go(&v))
+        Ok(onward.go(&v))
     };
     match entered.await {
         Ok(page) => page,
-        Err(problem) => form(&v.refused(problem)).await,
+        Err(problem) => form_to(&v.refused(problem), onward).await,
     }
 }

@@ -1,12 +1,15 @@
-//! The code that a Supabase user with a second factor gives after the password.
+//! The code that an account with a second factor gives after the password.
 
 use askama::Template;
-use notahuman_accounts::supabase::{self, Factor, FactorType, Supabase, Tokens};
+use notahuman_accounts::{
+    provider, second_factor,
+    supabase::{self, Factor, FactorType, Supabase, Tokens},
+};
 use notahuman_common::{Result, limits::Limit};
 use notahuman_protocol::{Code, Mode, secret::Secret};
 use uuid::Uuid;
 
-use crate::pages::{Page, Visit, form::Form, onward::Onward, view};
+use crate::pages::{Page, Visit, onward::Onward, view};
 
 /// Holds the token that the password alone earned, which opens no page.
 const COOKIE: &str = "password_only";
@@ -16,36 +19,48 @@ const COOKIE_SECONDS: i32 = 600;
 #[template(path = "second_factor.html")]
 struct Question<'a> {
     v: &'a Visit,
+    /// Supabase's. With the built-in provider there are none to choose from.
     factors: &'a [Factor],
     /// The challenge whose code was sent to the phone that the form named.
     texted: Option<Uuid>,
-    onward: Onward,
+    onward: &'a Onward,
 }
 
 /// The page that asks for a code, if the session with this token still lacks one.
-pub async fn ask_if_needed(v: &Visit, token: &Secret) -> Result<Option<Page>> {
-    let Some(supabase) = &v.state.accounts.supabase else { return Ok(None) };
-    let factors = supabase.session(token).await?.awaited_factors;
-    if factors.is_empty() {
+pub async fn ask_if_needed(v: &Visit, token: &Secret, onward: &Onward) -> Result<Option<Page>> {
+    let factors = match &v.state.accounts.supabase {
+        Some(supabase) => supabase.session(token).await?.awaited_factors,
+        None => Vec::new(),
+    };
+    if factors.is_empty() && !second_factor::is_awaited(token) {
         return Ok(None);
     }
-    if factors.iter().all(|factor| factor.factor_type == FactorType::Other) {
+    if !factors.is_empty() && factors.iter().all(|factor| factor.factor_type == FactorType::Other) {
         let why = "Your second factor cannot be used here. Add an authenticator app or a phone to your account.";
         return Err(Code::InvalidSession.because(why).into());
     }
     v.cookies.set(COOKIE, token.expose(), COOKIE_SECONDS);
-    Ok(Some(ask(v, &factors, None)))
+    Ok(Some(v.render(&Question { v, factors: &factors, texted: None, onward })))
 }
 
 fn ask(v: &Visit, factors: &[Factor], texted: Option<Uuid>) -> Page {
-    v.render(&Question { v, factors, texted, onward: Onward::of(v) })
+    v.render(&Question { v, factors, texted, onward: &Onward::of(v) })
+}
+
+async fn check_builtin(v: Visit, token: &Secret) -> Page {
+    match provider::tokens_of(second_factor::pass(&v.state.accounts, &v.call, token, v.form.get("code")).await) {
+        Err(problem) if problem.code() != Code::InvalidSession => ask(&v.refused(problem), &[], None),
+        tokens => {
+            v.cookies.clear(COOKIE);
+            super::enter(v, tokens).await
+        }
+    }
 }
 
 pub async fn act(v: Visit) -> Page {
-    let accounts = v.state.accounts.clone();
-    let supabase = accounts.supabase.as_ref().ok_or_else(Form::unknown_action)?;
+    let (accounts, token) = (v.state.accounts.clone(), Secret::from(v.cookies.get(COOKIE).unwrap_or_default()));
+    let Some(supabase) = &accounts.supabase else { return check_builtin(v, &token).await };
     accounts.limits.by_network(Limit::AuthNetwork, &v.call.network).await?;
-    let token = Secret::from(v.cookies.get(COOKIE).unwrap_or_default());
     let session = match token.expose() {
         "" => Err(Code::InvalidSession.into()),
         _ => supabase.session(&token).await,
