@@ -2,6 +2,7 @@
 
 mod api;
 mod background;
+pub mod erasure;
 mod invite;
 mod lookups;
 mod pages;

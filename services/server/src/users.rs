@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
+use futures_util::future::try_join_all;
 use notahuman_accounts::{
-    Password,
+    Password, User,
     company::identities,
     mail::Notice,
     second_factor,
     users::{self, Credential, Details, Ensured},
 };
-use notahuman_audit::{Action, Author, Change};
+use notahuman_audit::{Action, Actor, Author, Change};
+use notahuman_management_service::erasure;
 use notahuman_organizations::operator;
 use notahuman_protocol::{id, text::Email};
 use notahuman_registry::{Registry, owners};
@@ -59,8 +61,13 @@ pub enum Command {
     },
     /// Turn off the second factor of someone who has lost the app and the recovery codes
     RemoveSecondFactor { account: String },
-    /// Shut an account out, and disable its sites and agents
-    Disable { account: String },
+    /// Shut accounts out, and disable their sites and agents
+    Disable {
+        #[arg(required = true)]
+        accounts: Vec<String>,
+    },
+    /// Erase an account, with the organisations in which it is alone, and their history
+    Delete { account: String },
     /// Let a disabled account sign in again
     Enable { account: String },
 }
@@ -136,6 +143,26 @@ async fn ensure(db: &PgPool, email: &Email, credential: Credential<'_>) -> anyho
     Ok(())
 }
 
+pub(crate) fn registry(db: &PgPool, settings: &Settings) -> anyhow::Result<Registry> {
+    let redis = settings.redis()?;
+    Ok(Registry::new(db.clone(), redis.clone(), Arc::new(settings.rate_limits(redis)?)))
+}
+
+pub(crate) async fn disable(registry: &Registry, user: &User) -> anyhow::Result<()> {
+    let mut write = registry.write(&Author::operator(user.id)).await?;
+    users::disable(write.db(), user).await?;
+    let ended = operator::left_without_owner(write.db(), user.id).await?;
+    for organization in &ended {
+        owners::disable_all(&mut write, *organization).await?;
+    }
+    write.commit(Change::new(Action::AccountDisabled, user.id).also_in(ended.iter().copied())).await?;
+    println!("Disabled {}, with its sites and agents.", user.email);
+    for organization in ended.iter().filter(|organization| **organization != user.id) {
+        println!("Disabled those of the organisation {organization} too, which has no other owner.");
+    }
+    Ok(())
+}
+
 pub async fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
     let db = settings.database()?;
     stores::wait_for_schema(&db).await?;
@@ -186,20 +213,18 @@ pub async fn run(command: Command, settings: &Settings) -> anyhow::Result<()> {
             second_factor::remove_lost(&Components::new(settings)?.accounts, &user).await?;
             println!("Turned off the second factor of {}.", user.email);
         }
-        Command::Disable { account } => {
-            let (user, redis) = (users::find(&db, &account).await?, settings.redis()?);
-            let registry = Registry::new(db, redis.clone(), Arc::new(settings.rate_limits(redis)?));
-            let mut write = registry.write(&Author::operator(user.id)).await?;
-            users::disable(write.db(), &user).await?;
-            let ended = operator::left_without_owner(write.db(), user.id).await?;
-            for organization in &ended {
-                owners::disable_all(&mut write, *organization).await?;
+        Command::Disable { accounts } => {
+            // All are found first, so that a slip in one name changes nothing.
+            let found = accounts.iter().map(async |account| users::find(&db, account).await.context(account.clone()));
+            let (found, registry) = (try_join_all(found).await?, registry(&db, settings)?);
+            for user in &found {
+                disable(&registry, user).await?;
             }
-            write.commit(Change::new(Action::AccountDisabled, user.id).also_in(ended.iter().copied())).await?;
-            println!("Disabled {}, with its sites and agents.", user.email);
-            for organization in ended.iter().filter(|organization| **organization != user.id) {
-                println!("Disabled those of the organisation {organization} too, which has no other owner.");
-            }
+        }
+        Command::Delete { account } => {
+            let user = users::find(&db, &account).await?;
+            erasure::erase_account(&registry(&db, settings)?, &user, Actor::Operator).await?;
+            println!("Deleted {}. The management service now removes its history.", user.email);
         }
         Command::Enable { account } => {
             let user = users::find(&db, &account).await?;

@@ -8,7 +8,7 @@ use uuid::Uuid;
 pub async fn erase_account(db: &mut PgConnection, id: Uuid) -> Result<()> {
     let blank = sqlx::query(
         "update users set email = '', password_hash = null, display_name = null, email_confirmed_at = null, came_by = null,
-             approved = false, disabled = true, erased_at = now()
+             approved = false, disabled = true, erased_at = coalesce(erased_at, now())
          where id = $1",
     );
     blank.bind(id).execute(&mut *db).await?;
@@ -31,8 +31,9 @@ pub async fn unclaimed(db: &PgPool, addresses: &[String]) -> Result<Vec<String>>
     Ok(unclaimed.bind(addresses).fetch_all(db).await?)
 }
 
-/// Deletes the mail that waits and names an account or an organisation, or is to one of these addresses.
+/// Deletes the mail that waits and names an account or an organisation, or is to one of these addresses. That of a
+/// new sign-up stays.
 pub async fn erase_mail(db: &PgPool, about: Uuid, addresses: &[String]) -> Result<()> {
-    let delete = sqlx::query("delete from mail_queue where $1 = any(about) or recipient = any($2)");
+    let delete = sqlx::query("delete from mail_queue where $1 = any(about) or recipient = any($2) and about <> '{}'");
     Ok(delete.bind(about).bind(addresses).execute(db).await.map(drop)?)
 }

@@ -3,6 +3,7 @@
 mod class;
 pub mod erasure;
 pub mod feed;
+pub mod heaviest;
 pub mod outbox;
 pub mod relay;
 pub mod store;

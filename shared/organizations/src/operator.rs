@@ -13,6 +13,7 @@ use crate::lock::lock;
 pub struct Listed {
     pub id: Uuid,
     pub name: String,
+    pub personal: bool,
     pub owners: Vec<String>,
     pub members: i64,
     pub is_enabled: bool,
@@ -20,16 +21,16 @@ pub struct Listed {
     pub created_at: Timestamp,
 }
 
-/// Oldest first.
-pub async fn list(db: &PgPool) -> Result<Vec<Listed>> {
+/// Those with these ids, or else all. Oldest first.
+pub async fn list(db: &PgPool, ids: Option<&[Uuid]>) -> Result<Vec<Listed>> {
     let all = sqlx::query_as(
-        "select id, name, admits_newcomers, created_at, id in (select id from enabled_organizations) as is_enabled,
+        "select id, name, account_id is not null as personal, admits_newcomers, created_at, id in (select id from enabled_organizations) as is_enabled,
              (select count(*) from members where organization_id = o.id) as members,
              array(select email from members join users u on u.id = user_id
                    where organization_id = o.id and role = 'owner' order by joined_at) as owners
-         from organizations o order by created_at",
+         from organizations o where coalesce(id = any($1), true) order by created_at",
     );
-    Ok(all.fetch_all(db).await?)
+    Ok(all.bind(ids).fetch_all(db).await?)
 }
 
 pub async fn set_admits_newcomers(db: &PgPool, id: Uuid, admits: bool) -> Result<()> {
@@ -38,6 +39,12 @@ pub async fn set_admits_newcomers(db: &PgPool, id: Uuid, admits: bool) -> Result
     update.bind(id).bind(admits).execute(&mut *transaction).await?;
     let change = Change::new(Action::OrganizationUpdated, id).after(json!({ "admits_newcomers": admits }));
     audit::commit(transaction, &Author::operator(id), change).await
+}
+
+/// Shuts its members and API keys out, or lets them in again.
+pub async fn set_disabled(db: &mut PgConnection, id: Uuid, is_disabled: bool) -> Result<()> {
+    let update = sqlx::query("update organizations set disabled = $2 where id = $1");
+    Ok(update.bind(id).bind(is_disabled).execute(db).await.map(drop)?)
 }
 
 /// Those of an account that was just disabled that nobody can use any more, its personal one among them.

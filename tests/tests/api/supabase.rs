@@ -5,7 +5,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::get,
 };
-use notahuman_protocol::key::base64url;
+use notahuman_protocol::{Timestamp, key::base64url};
 use notahuman_tests::{Deployment, Layout, directory::serve};
 use serde_json::{Value, json};
 
@@ -44,6 +44,12 @@ async fn user(headers: HeaderMap) -> (StatusCode, Json<Value>) {
 fn token_at(level: &str, factor_status: &str) -> String {
     let [header, claims] = [json!({ "alg": "ES256" }), json!({ "aal": level })].map(|part| base64url(part.to_string()));
     format!("{header}.{claims}.{factor_status}")
+}
+
+/// A token of Ada's, who last gave her password this many seconds ago.
+fn token_from(seconds_ago: i64) -> String {
+    let claims = json!({ "amr": [{ "method": "password", "timestamp": Timestamp::now().seconds() - seconds_ago }] });
+    format!("{}.{}.unverified", base64url(json!({ "alg": "ES256" }).to_string()), base64url(claims.to_string()))
 }
 
 async fn start(signup: &str) -> Deployment {
@@ -90,4 +96,11 @@ async fn with_sign_up_closed_only_added_ids_get_in() {
     printed(deployment.run(&["users", "add", "ada@example.com", "--supabase-id", ADA]));
     client.with_bearer("Ada.Token").get("me").await.ok();
     client.with_bearer("same-address").get("me").await.refused(401, "INVALID_SESSION");
+
+    for stale in ["Ada.Token", &token_from(360)] {
+        client.with_bearer(stale).delete("me").await.refused(403, "FORBIDDEN");
+    }
+    client.with_bearer(&token_from(0)).delete("me").await.ok();
+    client.with_bearer("Ada.Token").get("me").await.refused(401, "INVALID_SESSION");
+    assert_fails(deployment.run(&["users", "add", "ada@example.com", "--supabase-id", ADA]), "exists");
 }

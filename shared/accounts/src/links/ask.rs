@@ -89,15 +89,18 @@ pub async fn change_address(
     let email = users::new_address(email)?;
     builtin::check_owner(accounts, &call.network, user, access_token, current_password).await?;
     charge(accounts, Purpose::EmailChange, &email, Some(user.id)).await?;
-    let mut transaction = postgres::begin(&accounts.db).await?;
-    users::lock_with_password(&mut transaction, user.id).await?;
-    // After the lock, so that a reset of the password, which ends this session, cannot miss the link.
-    sessions::user(&mut *transaction, access_token).await?;
-    let replace = sqlx::query("delete from mail_links where user_id = $1 and purpose = 'email_change'");
-    replace.bind(user.id).execute(&mut *transaction).await?;
-    send(accounts, &mut transaction, &Link::of(user, Purpose::EmailChange, &email), Some(user), "").await?;
-    let change = sign_ins::change(Action::AccountEmailChangeRequested, user.id, &call.network);
-    evenly(audit::commit(transaction, &Author::account(user.id), change)).await?;
+    evenly(async {
+        let mut transaction = postgres::begin(&accounts.db).await?;
+        users::lock_with_password(&mut transaction, user.id).await?;
+        // After the lock, so that a reset of the password, which ends this session, cannot miss the link.
+        sessions::user(&mut *transaction, access_token).await?;
+        let replace = sqlx::query("delete from mail_links where user_id = $1 and purpose = 'email_change'");
+        replace.bind(user.id).execute(&mut *transaction).await?;
+        send(accounts, &mut transaction, &Link::of(user, Purpose::EmailChange, &email), Some(user), "").await?;
+        let change = sign_ins::change(Action::AccountEmailChangeRequested, user.id, &call.network);
+        audit::commit(transaction, &Author::account(user.id), change).await
+    })
+    .await?;
     Ok(email)
 }
 

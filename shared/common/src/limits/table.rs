@@ -72,6 +72,7 @@ limits! {
     DomainsUser "domains.user" 120 / 3600 "checks of a domain that an organisation asks for"
     MailRecipient "mail.recipient" 10 / 3600 "messages of one kind to an e-mail address"
     MailUser "mail.user" 100 / 3600 "messages that an account causes to be sent to other addresses"
+    ExportsUser "exports.user" 10 / 3600 "exports begun by an account"
     AuthNetwork "auth.network" 30 / 60 "sign-ups, sign-ins and password changes from a network"
     SigninFailures "signin.failures" 10 / 60 "failed sign-ins to an e-mail address from one network"
     SigninCodes "signin.codes" 20 / 3600 "wrong second-factor codes for an account"

@@ -1,6 +1,7 @@
 //! What people do with their own accounts, beyond signing in with a password.
 
 pub mod company;
+mod erasure;
 mod links;
 mod second_factor;
 
@@ -18,6 +19,8 @@ pub fn routes() -> Routes {
         .route("/confirm", get(links::show).post(links::redeem))
         .route("/signin/company", get(company::begin))
         .route("/signin/company/callback", get(company::finish))
+        .route("/account/erase", get(erasure::show_account).post(erasure::act_on_account))
+        .route("/organization/erase", get(erasure::show_organization).post(erasure::act_on_organization))
         .route("/account/second-factor", get(second_factor::show).post(second_factor::act))
 }
 
