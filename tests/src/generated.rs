@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use notahuman_audit::Action;
 use notahuman_common::limits::Limit;
 use notahuman_management_service::proxies::{Configuration, Proxy};
 use notahuman_protocol::Code;
@@ -31,9 +32,14 @@ pub fn files() -> BTreeMap<PathBuf, String> {
         let window = if limit.window() == 60 { "minute" } else { "hour" };
         format!("`{}` | {}/{window} | {}", limit.name(), limit.default(), limit.counts())
     });
+    let names = Vec::from_iter(Action::ALL.iter().filter_map(|action| action.as_str().split_once('.')));
+    let actions = names.chunk_by(|one, next| one.0 == next.0).map(|group| {
+        format!("`{}.` | {}", group[0].0, Vec::from_iter(group.iter().map(|(_, verb)| format!("`{verb}`"))).join(", "))
+    });
     files.extend([
         with_table("docs/errors.md", "code | status | what to do", errors),
         with_table("docs/settings.md", "`NOTAHUMAN_…` | meaning", settings),
+        with_table("docs/webhooks.md", "of | actions", actions),
         with_table("docs/limits.md", "name | default | counts", limits),
     ]);
     files.extend(Proxy::ALL.into_iter().flat_map(|proxy| [example(proxy, false), example(proxy, true)]));

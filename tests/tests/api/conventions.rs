@@ -144,7 +144,12 @@ async fn every_route_that_takes_a_session_refuses_a_stranger() {
             Reply::to(client.with_bearer("nope").request(method.clone(), &url)).await.refused(401, "INVALID_SESSION");
             if url != *path {
                 let key = json!({ "public_key": agent.impostor().key.public().encode() });
-                let body = if text(&operation["operationId"]) == "addKey" { key } else { json!({}) };
+                let body = match operation["operationId"].as_str().unwrap() {
+                    "addKey" => key,
+                    "createTrust" => json!({ "issuer": "https://ci.example", "subject": "job" }),
+                    "transferSite" | "transferAgent" => json!({ "organization_id": crate::teams::id_of(&other).await }),
+                    _ => json!({}),
+                };
                 Reply::to(other.api.request(method, &url).json(&body)).await.refused(404, "NOT_FOUND");
             }
             checked += 1;

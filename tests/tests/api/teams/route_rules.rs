@@ -3,6 +3,7 @@
 /// A line is a method and a path, who may call it, the entry or `-`, and any body. `{name}` is one of `route_things`.
 ///
 /// A status in place of the entry is what an admitted caller gets here, as its success needs a server of its own.
+/// `with_mail` sends it to a replica that has a mail server. What erases its organisation comes last.
 /// `anyone` needs no account, and `account` no organisation. `person` is an owner who is not an API key.
 pub const RULES: &str = r#"
 GET    /api/v1/me                                       account -
@@ -12,7 +13,22 @@ POST   /auth/v1/token?grant_type=password               anyone  account.signed_i
 GET    /auth/v1/user                                    account -
 PUT    /auth/v1/user                                    account account.password_changed {"password":"another password"}
 POST   /auth/v1/logout                                  account account.signed_out
+POST   /auth/v1/recover?with_mail                       anyone  account.password_reset_requested {"email":"{known_email}"}
+PUT    /auth/v1/user?with_mail                          account account.email_change_requested {"email":"{new_email}"}
+POST   /auth/v1/resend?with_mail                        anyone  - {"type":"signup","email":"{new_email}"}
+POST   /auth/v1/verify                                  anyone  account.created {"type":"signup","token_hash":"{signup_link}"}
+POST   /auth/v1/verify                                  anyone  account.signed_in {"type":"recovery","token_hash":"{recovery_link}"}
+POST   /auth/v1/verify                                  anyone  account.email_changed {"type":"email_change","token_hash":"{email_change_link}"}
+POST   /auth/v1/factors                                 account - {"factor_type":"totp"}
+POST   /auth/v1/factors/{factor_id}/challenge           account -
+POST   /auth/v1/factors/{factor_id}/verify              account account.second_factor_added {"code":"{first_code}"}
+DELETE /auth/v1/factors/{factor_id}?{with_factor}       account account.second_factor_removed
+GET    /api/v1/me/sessions                              account -
+DELETE /api/v1/me/sessions/{session_id}                 account account.signed_out
+POST   /api/v1/me/export                                account account.exported
+DELETE /api/v1/me                                       account account.erased
 
+POST   /api/v1/organizations/{organization_id}/export   person  organization.exported
 GET    /api/v1/organizations                            account -
 POST   /api/v1/organizations                            account organization.created {"name":"Acme"}
 POST   /api/v1/invitations/accept                       account member.joined {"token":"{my_invitation}"}
@@ -94,6 +110,25 @@ POST   /account                                         account account.updated 
 POST   /account                                         account account.password_changed do=password&current_password={password}&password=12345678&again=12345678
 POST   /account                                         account account.signed_out do=leave
 POST   /account                                         account account.signed_out do=leave-everywhere
+POST   /account                                         account account.signed_out do=end&session={session_id}
+POST   /account?with_mail                               account account.email_change_requested do=address&email={new_email}&current_password={password}
+POST   /account                                         account 404 do=connect
+POST   /account                                         account account.company_disconnected do=disconnect
+GET    /account/second-factor                           account -
+POST   /account/second-factor                           account - do=begin
+POST   /account/second-factor                           account account.second_factor_added do=finish&code={first_code}
+POST   /account/second-factor?{with_factor}             account account.recovery_codes_replaced do=replace
+POST   /account/second-factor?{with_factor}             account account.second_factor_removed do=remove
+GET    /account/erase                                   account -
+POST   /account/erase                                   account account.exported do=export
+POST   /account/erase                                   account account.erased do=erase&name={my_email}
+GET    /recover                                         anyone  -
+POST   /recover?with_mail                               anyone  account.password_reset_requested email={known_email}
+GET    /confirm?token_hash={signup_link}                anyone  -
+POST   /confirm                                         anyone  account.created token_hash={signup_link}&password={password}
+POST   /confirm                                         anyone  account.password_changed token_hash={recovery_link}&password={password}
+GET    /signin/company                                  anyone  404
+GET    /signin/company/callback                         anyone  400
 GET    /organizations                                   account -
 POST   /organizations                                   account organization.created do=create&name=Acme
 POST   /organizations                                   account - do=open&organization_id={my_id}
@@ -171,6 +206,10 @@ GET    /audit                                           viewer  -
 GET    /audit.csv                                       viewer  -
 GET    /audit/{entry_id}                                viewer  -
 POST   /audit/{entry_id}                                editor  site.updated do=restore&{restore_form}
+GET    /organization/erase                              person  -
+POST   /organization/erase                              person  organization.exported do=export
+POST   /organization/erase                              person  organization.erased do=erase&name={organization_name}
+DELETE /api/v1/organizations/{organization_id}          person  organization.erased
 "#;
 
 /// Buttons that work only in a state which the table does not set up, and that other tests press.

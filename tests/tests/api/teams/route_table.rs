@@ -1,9 +1,13 @@
 //! Every route and form, as every kind of caller. The routes come from the router, so one with no rule fails this.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    path::PathBuf,
+};
 
 use futures_util::{StreamExt, stream};
-use notahuman_tests::{Account, Client, Deployment, Layout, Reply, text};
+use notahuman_dev_stores::free_port;
+use notahuman_tests::{Account, Client, Deployment, Layout, Replica, Reply, text};
 use reqwest::Method;
 use serde_json::Value;
 
@@ -94,6 +98,7 @@ struct Trial {
 struct Cast<'a> {
     deployment: &'a Deployment,
     receiver: &'a str,
+    with_mail: &'a Client,
     team: Team,
     members: Vec<Account>,
     keys: Vec<Client>,
@@ -105,7 +110,7 @@ struct Cast<'a> {
 }
 
 impl<'a> Cast<'a> {
-    async fn new(deployment: &'a Deployment, receiver: &'a str) -> Self {
+    async fn new(deployment: &'a Deployment, receiver: &'a str, with_mail: &'a Client) -> Self {
         let (team, outsider) = (Team::new(deployment).await, Team::new(deployment).await);
         let (mut members, mut keys) = (Vec::new(), Vec::new());
         for role in ROLES {
@@ -117,19 +122,42 @@ impl<'a> Cast<'a> {
         team.founder.events(&format!("site_id={}", site.id), 1).await;
         let with_history = [("site_id".to_owned(), site.id), ("agent_id".to_owned(), agent.id)].into();
         let outside_key = outsider.key("owner").await.1;
-        Self { deployment, receiver, team, members, keys, outsider, outside_key, with_history, trials: Vec::new() }
+        Self {
+            deployment,
+            receiver,
+            with_mail,
+            team,
+            members,
+            keys,
+            outsider,
+            outside_key,
+            with_history,
+            trials: Vec::new(),
+        }
     }
 
     fn things<'b>(&'b self, rule: Rule, caller: Option<&'b Account>) -> Things<'b> {
         let made = if rule.method == "GET" { self.with_history.clone() } else { HashMap::new() };
-        Things { deployment: self.deployment, team: &self.team, receiver: self.receiver, caller, made }
+        Things {
+            deployment: self.deployment,
+            team: &self.team,
+            receiver: self.receiver,
+            with_mail: self.with_mail,
+            caller,
+            made,
+        }
     }
 
     async fn send(rule: Rule, things: &mut Things<'_>, client: &Client) -> Reply {
         let (method, path, body) =
             (rule.method.parse().unwrap(), things.fill(rule.target).await, things.fill(rule.body).await);
+        let (bearer, mut client) = (things.made.get("bearer").cloned().or(client.bearer.clone()), client.clone());
+        if rule.target.ends_with("?with_mail") {
+            client = things.with_mail.elsewhere();
+        }
+        client.bearer = bearer;
         let request = match rule.is_page() {
-            true => from_browser(client, method, &path).header("content-type", "application/x-www-form-urlencoded"),
+            true => from_browser(&client, method, &path).header("content-type", "application/x-www-form-urlencoded"),
             false => client.request(method, &path).header("content-type", "application/json"),
         };
         Reply::to(request.body(body)).await
@@ -218,20 +246,40 @@ fn secret_in(text: &str) -> Option<&'static str> {
     let is_followed_by_digits = |prefix: &&str| {
         text.split(*prefix).skip(1).any(|rest| rest.bytes().take_while(u8::is_ascii_alphanumeric).count() >= 26)
     };
-    let prefixes = ["secret_", "secret_test_", "ch_", "reg_", "nhk_", "invite_", "access_", "refresh_"];
+    let prefixes = ["secret_", "secret_test_", "ch_", "reg_", "nhk_", "invite_", "access_", "refresh_", "link_"];
     prefixes
         .into_iter()
         .find(is_followed_by_digits)
         .or(["whsec_", SECRET_PATH].into_iter().find(|part| text.contains(part)))
 }
 
+/// A management replica that no client is routed to, and its log. Its mail waits for `server`.
+fn start_replica_with_mail(deployment: &mut Deployment, server: &str) -> (Replica, PathBuf) {
+    let settings = [("SMTP_URL", format!("smtp://{server}")), ("MAIL_FROM", "verify@example.com".into())];
+    let env = settings.map(|(name, value)| (format!("NOTAHUMAN_{name}"), value)).into();
+    let index = deployment.replicas.len();
+    deployment.replicas.push(Replica {
+        service: "management",
+        port: free_port(),
+        metrics_port: free_port(),
+        env,
+        process: None,
+    });
+    deployment.spawn(index);
+    deployment.wait_until_ready(index);
+    let log = deployment.log_path(index);
+    (deployment.replicas.remove(index), log)
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn each_route_admits_only_its_roles_and_each_write_leaves_one_entry() {
     let receiver = Receiver::start().await;
-    let no_dns = format!("127.0.0.1:{}", notahuman_dev_stores::free_port());
+    let nobody = format!("127.0.0.1:{}", free_port());
     let settings =
-        [("WEBHOOK_ALLOW", &*receiver.origin), ("OUTBOUND_ALLOW", &receiver.origin), ("DNS_SERVERS", &no_dns)];
-    let (deployment, rules) = (Deployment::start(Layout::Split(1), &settings), Rule::all());
+        [("WEBHOOK_ALLOW", &*receiver.origin), ("OUTBOUND_ALLOW", &receiver.origin), ("DNS_SERVERS", &nobody)];
+    let (mut deployment, rules) = (Deployment::start(Layout::Split(1), &settings), Rule::all());
+    let (mailing, mailing_log) = start_replica_with_mail(&mut deployment, &nobody);
+    let with_mail = Client::new([(mailing.service, mailing.port)].into());
     let ruled: BTreeSet<_> = rules.iter().map(|rule| (rule.method.to_owned(), rule.path().to_owned())).collect();
     let routed = routes(&deployment).await;
     assert_eq!(
@@ -241,7 +289,7 @@ async fn each_route_admits_only_its_roles_and_each_write_leaves_one_entry() {
     );
 
     let share = async |number: usize| {
-        let mut cast = Cast::new(&deployment, &receiver.origin).await;
+        let mut cast = Cast::new(&deployment, &receiver.origin, &with_mail).await;
         for rule in rules.iter().skip(number).step_by(TEAMS) {
             let trials = cast.try_rule(*rule).await;
             cast.trials.extend(trials);
@@ -265,9 +313,8 @@ async fn each_route_admits_only_its_roles_and_each_write_leaves_one_entry() {
     assert_eq!(Vec::from_iter(unruled), [] as [&str; 0], "each button needs a rule");
 
     // The log has a line for each entry, which names its request.
-    let logs = (0..deployment.replicas.len())
-        .map(|index| std::fs::read_to_string(deployment.log_path(index)).unwrap())
-        .collect::<String>();
+    let logs = (0..deployment.replicas.len()).map(|index| deployment.log_path(index)).chain([mailing_log]);
+    let logs: String = logs.map(|path| std::fs::read_to_string(path).unwrap()).collect();
     let lines: Vec<Value> = logs
         .lines()
         .filter_map(|line| serde_json::from_str(line).ok())
@@ -276,7 +323,13 @@ async fn each_route_admits_only_its_roles_and_each_write_leaves_one_entry() {
     let stored = sqlx::query_as("select id::text, concat(before, after) from audit_entries");
     let stored: BTreeMap<String, String> =
         stored.fetch_all(&deployment.db().await).await.unwrap().into_iter().collect();
-    assert_eq!(BTreeSet::from_iter(lines.iter().map(|line| text(&line["id"]))), stored.keys().cloned().collect());
+    let erased = Vec::from_iter(
+        lines.iter().filter(|line| text(&line["action"]).ends_with(".erased")).map(|line| &line["organization"]),
+    );
+    let logged = |lines: &mut dyn Iterator<Item = &Value>| BTreeSet::from_iter(lines.map(|line| text(&line["id"])));
+    let ids = BTreeSet::from_iter(stored.keys().cloned());
+    assert!(logged(&mut lines.iter().filter(|line| !erased.contains(&&line["organization"]))).is_subset(&ids));
+    assert!(ids.is_subset(&logged(&mut lines.iter())));
     for text in stored.values().chain([&logs]) {
         assert_eq!(secret_in(text), None);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use notahuman_protocol::{id, key::PrivateKey};
+use notahuman_protocol::{Timestamp, id, key::PrivateKey, secret::Secret};
 use notahuman_tests::{Account, Client, Deployment, Reply, text};
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
@@ -16,6 +16,8 @@ pub struct Things<'a> {
     pub deployment: &'a Deployment,
     pub team: &'a Team,
     pub receiver: &'a str,
+    /// For the replica that has a mail server.
+    pub with_mail: &'a Client,
     /// The account that calls, if it is one.
     pub caller: Option<&'a Account>,
     pub made: HashMap<String, String>,
@@ -65,6 +67,25 @@ impl Things<'_> {
             "new_email" => id::random("new-", 12) + "@example.com",
             "known_email" => founder.email.clone(),
             "my_id" => id_of(me).await,
+            "my_email" => me.email.clone(),
+            "factor_id" => id_of(me).await,
+            "session_id" => text(&me.api.get("me/sessions").await.ok()["sessions"][0]["id"]),
+            "first_code" | "with_factor" if self.caller.is_none() => String::new(),
+            "first_code" => {
+                let begun = me.api.post("/auth/v1/factors", json!({ "factor_type": "totp" })).await.ok();
+                let app = totp_rs::Totp::from_url(text(&begun["totp"]["uri"])).unwrap();
+                app.generate(Timestamp::now().seconds().unsigned_abs()).to_string()
+            }
+            "with_factor" => {
+                let path = format!("/auth/v1/factors/{}/verify", id_of(me).await);
+                let session = me.api.post(&path, json!({ "code": self.get("first_code").await })).await.ok();
+                self.made.insert("bearer".into(), text(&session["access_token"]));
+                String::new()
+            }
+            _ if let Some(purpose) = name.strip_suffix("_link") => self.link(purpose).await,
+            "organization_name" => {
+                text(&founder.api.get(&format!("organizations/{}", team.id)).await.ok()["organization"]["name"])
+            }
             "organization_id" => team.id.clone(),
             "user_id" => id_of(&team.member(self.deployment, "viewer").await).await,
             "api_key_id" => team.key("viewer").await.0,
@@ -115,6 +136,23 @@ impl Things<'_> {
             "restore_form" => self.fields("/audit/{entry_id}", &["based_on"]).await,
             _ => panic!("nothing makes {{{name}}}"),
         }
+    }
+
+    /// The token of a link that a new account, or a new address, has been sent.
+    async fn link(&mut self, purpose: &str) -> String {
+        let account = if purpose == "signup" { None } else { Some(self.deployment.account().await) };
+        let email = match &account {
+            Some(account) if purpose == "recovery" => account.email.clone(),
+            _ => self.get("new_email").await,
+        };
+        let token = Secret::random("link_");
+        let insert = sqlx::query(
+            "insert into mail_links (hash, purpose, email, user_id, expires_at)
+             values ($1, $2, $3, (select id from users where email = $4), now() + interval '1 hour')",
+        );
+        let insert = insert.bind(token.hash()).bind(purpose).bind(email).bind(account.map(|account| account.email));
+        insert.execute(&self.deployment.db().await).await.unwrap();
+        token.expose().to_owned()
     }
 
     /// These hidden fields of a page.
