@@ -11,7 +11,10 @@ pub fn run(origins: Vec<OriginPattern>, remove: bool) -> Result<()> {
         let mut file = IdentityFile::open_default()?;
         for origin in origins {
             if remove {
-                ensure!(file.identity.allowed_origins.remove(&origin), "{origin} is not on the identity's list");
+                ensure!(
+                    file.identity.allowed_origins.remove(&origin),
+                    "{origin} is not on the list in the identity file"
+                );
             } else {
                 file.identity.allowed_origins.insert(checked(origin)?);
             }
