@@ -21,6 +21,7 @@ use std::{
 pub use actors::{Account, Agent, ORIGIN, Site};
 pub use client::{Client, Reply};
 pub use deployment::{Deployment, Layout, Replica, shared};
+pub use ed25519_dalek;
 
 /// The project's top folder.
 pub fn root() -> PathBuf {

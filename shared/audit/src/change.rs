@@ -74,9 +74,11 @@ pub async fn commit(mut transaction: Transaction<'_, Postgres>, author: &Author,
         entry.execute(&mut *transaction).await?;
     }
     transaction.commit().await?;
+    // Without it, the line of a revocation would not say which of its agent's keys to revoke again.
+    let key_id = after.as_ref().and_then(|after| after["key_id"].as_str());
     for (organization, id) in entries {
         let request_id = telemetry::request_id();
-        tracing::info!(%id, %organization, actor_type, actor_id, action, subject = target, request_id, "audit");
+        tracing::info!(%id, %organization, actor_type, actor_id, action, subject = target, key_id, request_id, "audit");
     }
     Ok(())
 }

@@ -37,13 +37,14 @@ fn verification_is_as_strict_as_verify_strict() {
         let usual = forge(&key, secret, nonce, (BASE * nonce + torsion).compress().0, &message);
         let small_order = forge(&key, secret, Scalar::ZERO, torsion.compress().0, &message);
         let odd_encoding = forge(&key, secret, Scalar::ZERO, not_canonical, &message);
-        let theirs = ed25519_dalek::VerifyingKey::from_bytes(&bytes).unwrap();
+        let theirs = notahuman_tests::ed25519_dalek::VerifyingKey::from_bytes(&bytes).unwrap();
         for [r, s] in [usual, [usual[0], plus_the_order(usual[1])], small_order, odd_encoding] {
             let signature = Signature::from_components(r, s);
             let is_good = theirs.verify_strict(message.as_bytes(), &signature).is_ok();
             assert_eq!(PublicKey::from_bytes(&bytes).unwrap().verifies(&message, &signature), is_good, "round {round}");
             accepted += usize::from(is_good);
-            let is_lenient = ed25519_dalek::Verifier::verify(&theirs, message.as_bytes(), &signature).is_ok();
+            let is_lenient =
+                notahuman_tests::ed25519_dalek::Verifier::verify(&theirs, message.as_bytes(), &signature).is_ok();
             only_lenient += usize::from(is_lenient && !is_good);
         }
     }
