@@ -73,7 +73,7 @@ async fn allow_keeps_a_list_of_origins() {
     let listed = cli.run(&["allow", "Shop.Example/cart", "localhost:3000"]).await.unwrap();
     assert_eq!(listed, "http://localhost:3000\nhttps://shop.example\n");
     assert!(cli.run(&["allow", "--remove", "other.example"]).await.unwrap_err().contains("not on the list"));
-    assert!(cli.run(&["allow", "*.example"]).await.unwrap_err().contains("expected an origin"));
+    assert!(cli.run(&["allow", "*.example"]).await.unwrap_err().contains("public suffix"));
     cli.run(&["allow", "--remove", "localhost:3000"]).await.unwrap();
     assert_eq!(cli.run(&["allow"]).await.unwrap(), "https://shop.example\n");
 }

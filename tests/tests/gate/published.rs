@@ -128,7 +128,7 @@ async fn the_directory_has_the_active_keys_of_a_published_and_active_agent() {
 #[tokio::test]
 async fn two_hundred_agents_of_one_issuer_pass_another_with_every_kind_of_proof() {
     let (mut abroad, (visitors, owner)) = (abroad(), fleet().await);
-    let (stage, _) = oauth_stage(&abroad).await;
+    let (mut stage, _) = oauth_stage(&abroad).await;
     // Guesses at their issuer's URLs from another network are stopped, and stop nobody else.
     let stranger = Stage::new(&abroad).await;
     let guess =
@@ -153,6 +153,7 @@ async fn two_hundred_agents_of_one_issuer_pass_another_with_every_kind_of_proof(
     let verify = abroad.index_of("verify");
     abroad.spawn(verify);
     abroad.wait_until_ready(verify);
+    stage.site.client = abroad.client();
     visitor.call(&stage).await.refused(401, "SIGNATURE_AGENT_UNAVAILABLE");
     for pass in &passes {
         stage.present(pass, "").await.refused(401, "TOKEN_INVALID");
