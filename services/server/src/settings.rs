@@ -5,9 +5,9 @@ use std::{fmt::Display, net::SocketAddr, ops::RangeInclusive, path::PathBuf, str
 use anyhow::{Context, Result, anyhow, ensure};
 use ipnet::IpNet;
 use notahuman_accounts::{
-    SignInSettings,
-    company::{self, Company},
+    SignInSettings, company,
     mail::{Mailer, Smtp},
+    oidc::{self, Company},
     supabase::Supabase,
 };
 use notahuman_challenges::signing_keys::MAX_TOKEN_TTL;
@@ -241,7 +241,7 @@ impl Settings {
         }
         let (issuer, id) = (named.oidc_issuer.required(str::parse)?, named.oidc_client_id.required(str::parse)?);
         let secret = named.oidc_client_secret.value.map(|secret| secret.to_owned().into());
-        Ok(Some(Company { client: company::Client::new(issuer, id, secret, &self.issuer()?)?, domains }))
+        Ok(Some(Company { client: oidc::Client::new(issuer, id, secret, &self.issuer()?)?, domains }))
     }
 }
 

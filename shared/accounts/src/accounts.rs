@@ -12,7 +12,7 @@ use notahuman_protocol::Origin;
 use sqlx::PgPool;
 use uuid::Uuid;
 
-use crate::{AuthError, company::Company, mail::Mailer, supabase::Supabase};
+use crate::{AuthError, mail::Mailer, oidc::Company, supabase::Supabase};
 
 pub struct Accounts {
     pub db: PgPool,

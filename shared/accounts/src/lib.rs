@@ -8,6 +8,8 @@ pub mod company;
 pub mod erasure;
 pub mod links;
 pub mod mail;
+mod notify;
+pub mod oidc;
 mod password;
 pub mod profile;
 pub mod provider;

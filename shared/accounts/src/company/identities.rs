@@ -1,33 +1,17 @@
-//! Which account each of the provider's subjects leads to.
+//! Connecting company sign-in to an account that exists.
 
 use notahuman_audit::{self as audit, Action, Author, Change};
 use notahuman_common::{Result, stores::postgres};
 use notahuman_protocol::Code;
-use sqlx::PgConnection;
-use uuid::Uuid;
 
-use super::Issuer;
-use crate::{Accounts, User, mail::Notice, users};
-
-/// Also makes another sign-in by this subject wait, so that two first ones make one account.
-pub(super) async fn holder(db: &mut PgConnection, issuer: &Issuer, subject: &str) -> Result<Option<Uuid>> {
-    sqlx::query("select pg_advisory_xact_lock(hashtextextended($1, 1))").bind(subject).execute(&mut *db).await?;
-    let holder = sqlx::query_scalar("select user_id from company_identities where issuer = $1 and subject = $2");
-    Ok(holder.bind(issuer.as_str()).bind(subject).fetch_optional(db).await?)
-}
-
-/// Replaces the subject that the account had at this issuer.
-pub(crate) async fn insert(db: &mut PgConnection, issuer: &Issuer, subject: &str, account: Uuid) -> Result<()> {
-    if holder(db, issuer, subject).await?.is_some_and(|holder| holder != account) {
-        let why = "That company sign-in leads to another account. Delete that account first, if it is not needed.";
-        return Err(Code::Conflict.because(why).into());
-    }
-    let insert = sqlx::query(
-        "insert into company_identities (issuer, subject, user_id) values ($1, $2, $3)
-         on conflict (user_id, issuer) do update set subject = $2",
-    );
-    Ok(insert.bind(issuer.as_str()).bind(subject).bind(account).execute(db).await.map(drop)?)
-}
+use crate::{
+    Accounts, User,
+    mail::Notice,
+    users::{
+        self,
+        identities::{holder, insert},
+    },
+};
 
 pub async fn connect(accounts: &Accounts, author: &Author, user: &User, subject: &str) -> Result<()> {
     let issuer = &accounts.company()?.client.issuer;

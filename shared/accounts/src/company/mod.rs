@@ -1,7 +1,5 @@
 //! Company sign-in. An account is tied to the provider's issuer and subject, and never to an address.
 
-mod client;
-mod id_token;
 pub mod identities;
 
 use notahuman_audit::{Action, Author, Change};
@@ -16,22 +14,14 @@ use sqlx::PgConnection;
 use tracing::instrument;
 use url::{Host, Url};
 
-pub use client::{Attempt, Client, Issuer};
-use id_token::Claims;
-
 use crate::{
     Accounts, AuthError, User,
+    oidc::{Attempt, Claims, Company},
     provider::{REFUSED, refusal},
     sessions::{self, Method, Session},
     sign_ins,
     users::{self, CameBy, NewUser},
 };
-
-pub struct Company {
-    pub client: Client,
-    /// Their verified addresses are admitted where sign-up is closed.
-    pub domains: Vec<Host>,
-}
 
 /// An item of `OIDC_DOMAINS`.
 pub fn parse_domain(text: &str) -> Result<Host, &'static str> {
@@ -72,7 +62,7 @@ pub async fn sign_in(
     let (company, claims) = (accounts.company()?, redeem(accounts, call, attempt, code).await?);
     let email = claims.email.as_ref().filter(|_| claims.is_verified()).and_then(|email| email.parse::<Email>().ok());
     let mut transaction = postgres::begin(&accounts.db).await?;
-    let (user, change) = match identities::holder(&mut transaction, &company.client.issuer, &claims.sub).await? {
+    let (user, change) = match users::identities::holder(&mut transaction, &company.client.issuer, &claims.sub).await? {
         Some(account) => {
             let user = users::lock(&mut transaction, account).await?.ok_or_else(|| refusal(AuthError::DISABLED))?;
             follow_address(&mut transaction, user, email).await?
@@ -91,7 +81,7 @@ pub async fn sign_in(
             let came_by = if invited == Some(email.as_str()) { CameBy::Invitation } else { CameBy::Company };
             let new = NewUser { display_name, is_confirmed: true, ..NewUser::new(email.as_str(), came_by) };
             let user = users::insert(&mut transaction, new).await?;
-            identities::insert(&mut transaction, &company.client.issuer, &claims.sub, user.id).await?;
+            users::identities::insert(&mut transaction, &company.client.issuer, &claims.sub, user.id).await?;
             let change = sign_ins::change(Action::AccountCreated, user.id, &call.network);
             (user, Some(change))
         }

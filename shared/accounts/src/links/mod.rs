@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use notahuman_common::{Result, http::Call, limits::Limit};
 use notahuman_protocol::secret::Secret;
 use serde::{Deserialize, Serialize};
-use sqlx::{PgConnection, PgExecutor};
+use sqlx::PgExecutor;
 use tracing::instrument;
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -65,8 +65,4 @@ async fn find(db: impl PgExecutor<'_>, token: &Secret) -> Result<Link, AuthError
         "select purpose, email, user_id, password_hash, is_invited from mail_links where hash = $1 and expires_at > now()",
     );
     link.bind(token.hash()).fetch_optional(db).await?.ok_or(GONE)
-}
-
-pub(crate) async fn void_all(db: &mut PgConnection, account: Uuid) -> Result<()> {
-    Ok(sqlx::query("delete from mail_links where user_id = $1").bind(account).execute(db).await.map(drop)?)
 }

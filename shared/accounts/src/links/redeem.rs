@@ -11,7 +11,7 @@ use serde_json::json;
 use sqlx::{PgConnection, Postgres, Transaction};
 use tracing::instrument;
 
-use super::{GONE, Link, Purpose, find, void_all};
+use super::{GONE, Link, Purpose, find};
 use crate::{
     Accounts, AuthError, Password, User,
     mail::Notice,
@@ -112,7 +112,7 @@ async fn use_up(
     let mut transaction = postgres::begin(&accounts.db).await?;
     let user = users::lock(&mut transaction, link.user_id.ok_or(GONE)?).await?.ok_or(AuthError::DISABLED)?;
     find(&mut *transaction, token).await?;
-    void_all(&mut transaction, user.id).await?;
+    users::void_links(&mut transaction, user.id).await?;
     Ok((transaction, user))
 }
 

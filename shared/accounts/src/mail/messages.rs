@@ -5,7 +5,7 @@ use notahuman_protocol::Origin;
 use super::Notice;
 
 pub struct Message {
-    pub(super) subject: &'static str,
+    pub(crate) subject: &'static str,
     pub(super) body: String,
     /// For how long it is worth sending.
     pub(crate) hours: i32,
@@ -52,7 +52,7 @@ impl Message {
         )
     }
 
-    pub(super) fn notice(issuer: &Origin, notice: Notice) -> Self {
+    pub(crate) fn notice(issuer: &Origin, notice: Notice) -> Self {
         let (subject, news) = match notice {
             Notice::PasswordChanged => ("Your password was changed", "has a new password".to_owned()),
             Notice::AddressChanged { to } => ("Your address was changed", format!("now has the address {to}")),

@@ -8,21 +8,12 @@ use sqlx::{PgConnection, PgPool};
 use tracing::instrument;
 use uuid::Uuid;
 
-use super::{Mailer, Message, smtp};
+use super::{Mailer, Message, Queued, smtp};
 
 const POLL_EVERY: Duration = Duration::from_secs(1);
 /// Mail servers allow a client few connections.
 const AT_ONCE: i64 = 4;
 const MAX_WAIT_SECONDS: i32 = 300;
-
-#[derive(sqlx::FromRow)]
-pub(super) struct Queued {
-    pub id: Uuid,
-    pub recipient: String,
-    pub subject: String,
-    pub body: String,
-    attempts: i32,
-}
 
 #[instrument(name = "mail.queue", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
 pub(crate) async fn add(db: &mut PgConnection, about: &[Uuid], to: &str, message: &Message) -> Result<()> {
@@ -35,7 +26,7 @@ pub(crate) async fn add(db: &mut PgConnection, about: &[Uuid], to: &str, message
 }
 
 /// Never returns. Any number of replicas may run it.
-pub(super) async fn deliver(db: &PgPool, mailer: &Mailer) {
+pub(crate) async fn deliver(db: &PgPool, mailer: &Mailer) {
     loop {
         // A failure of Postgres is logged where it is raised, and the message comes due again.
         let due = claim(db).await.unwrap_or_default();

@@ -14,7 +14,7 @@ use lettre::{
 use notahuman_protocol::Origin;
 use url::{Host, Url};
 
-use super::queue::Queued;
+use super::Queued;
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -7,11 +7,8 @@ use sqlx::{PgConnection, PgPool};
 use tracing::instrument;
 use uuid::Uuid;
 
-use super::new_address;
-use crate::{
-    Password, User,
-    company::{Issuer, identities},
-};
+use super::{identities, new_address};
+use crate::{Password, User, oidc::Issuer};
 
 #[derive(Clone, Copy)]
 pub enum Credential<'a> {

@@ -4,6 +4,7 @@ mod add;
 mod address;
 mod details;
 mod ensure;
+pub(crate) mod identities;
 
 pub(crate) use add::{CameBy, NewUser, insert};
 pub use add::{Credential, add};
@@ -18,7 +19,7 @@ use sqlx::{PgConnection, PgPool};
 use tracing::instrument;
 use uuid::Uuid;
 
-use crate::{Accounts, Password, User, links, sessions};
+use crate::{Accounts, Password, User, sessions};
 
 /// The account of a Supabase user, made on first sight. The id is the tie: an address can change hands.
 #[instrument(name = "users.link", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
@@ -94,11 +95,15 @@ pub(crate) async fn lock_with_password(db: &mut PgConnection, id: Uuid) -> Resul
     Ok(lock.fetch_optional(db).await?.map(drop).ok_or(Code::Conflict.because(why))?)
 }
 
+pub(crate) async fn void_links(db: &mut PgConnection, account: Uuid) -> Result<()> {
+    Ok(sqlx::query("delete from mail_links where user_id = $1").bind(account).execute(db).await.map(drop)?)
+}
+
 /// Voids the account's links and ends its sessions, but for the one whose access token has the hash `keep`.
 pub(crate) async fn store_password(db: &mut PgConnection, user: &User, hash: &str, keep: Option<Hash>) -> Result<()> {
     lock_with_password(db, user.id).await?;
     sqlx::query("update users set password_hash = $2 where id = $1").bind(user.id).bind(hash).execute(&mut *db).await?;
-    links::void_all(db, user.id).await?;
+    void_links(db, user.id).await?;
     sessions::end_all(db, user.id, keep).await
 }
 

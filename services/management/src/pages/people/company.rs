@@ -5,7 +5,8 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use notahuman_accounts::{
-    company::{self, Attempt},
+    company,
+    oidc::Attempt,
     provider::{self, REFUSED},
 };
 use notahuman_common::Result;

@@ -2,6 +2,8 @@
 //!
 //! Nothing is cached: sign-ins are few, and so a provider's new key or endpoint is in use at once.
 
+mod id_token;
+
 use std::{
     str::FromStr,
     sync::{Arc, LazyLock},
@@ -19,10 +21,12 @@ use reqwest::RequestBuilder;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tracing::instrument;
-use url::{Url, form_urlencoded};
+use url::{Host, Url, form_urlencoded};
 
-use super::id_token::{self, Claims, Expected};
-use crate::provider::REFUSED;
+pub(crate) use id_token::Claims;
+use id_token::Expected;
+
+use crate::supabase::REFUSED;
 
 const CALLBACK: &str = "/signin/company/callback";
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -70,6 +74,12 @@ impl Attempt {
     }
 }
 
+pub struct Company {
+    pub client: Client,
+    /// Their verified addresses are admitted where sign-up is closed.
+    pub domains: Vec<Host>,
+}
+
 pub struct Client {
     http: reqwest::Client,
     pub issuer: Issuer,
@@ -106,7 +116,7 @@ impl Client {
     }
 
     /// Where the browser is sent. With `asks_again`, the provider's own session is not enough.
-    pub(super) async fn authorization_url(&self, call: &Call, attempt: &Attempt, asks_again: bool) -> Result<Url> {
+    pub(crate) async fn authorization_url(&self, call: &Call, attempt: &Attempt, asks_again: bool) -> Result<Url> {
         let mut url = self.discover(call).await?.authorization_endpoint;
         url.query_pairs_mut().extend_pairs(asks_again.then_some(("prompt", "login"))).extend_pairs([
             ("response_type", "code"),
@@ -122,7 +132,7 @@ impl Client {
     }
 
     /// Who the provider says that `code` stands for.
-    pub(super) async fn redeem(&self, call: &Call, attempt: &Attempt, code: &str) -> Result<Claims> {
+    pub(crate) async fn redeem(&self, call: &Call, attempt: &Attempt, code: &str) -> Result<Claims> {
         let metadata = self.discover(call).await?;
         let (tokens, Keys { keys }): (Tokens, _) = tokio::try_join!(
             ask(self.token_request(&metadata, attempt, code)),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 /// What the provider says of someone, in the token or at its UserInfo endpoint.
 #[derive(Deserialize)]
-pub(super) struct Claims {
+pub(crate) struct Claims {
     pub sub: String,
     pub email: Option<String>,
     #[serde(default)]
