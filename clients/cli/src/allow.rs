@@ -40,11 +40,8 @@ pub fn from_environment() -> Result<Vec<OriginPattern>> {
 }
 
 fn checked(origin: OriginPattern) -> Result<OriginPattern> {
-    // A made-up subdomain that is its own registrable domain, or none, shows that strangers own the names there.
-    let is_shared =
-        |domain| psl::domain_str(&format!("any.{domain}")).is_none_or(|owned| owned.len() > str::len(domain));
     ensure!(
-        !origin.wildcard_domain().is_some_and(is_shared),
+        !origin.covers_strangers(),
         "{origin} is a wildcard over a public suffix, where anyone can have a site; name a domain"
     );
     Ok(origin)

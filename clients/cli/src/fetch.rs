@@ -13,13 +13,13 @@ use notahuman_protocol::{
     key::PrivateKey,
 };
 use reqwest::{
-    Client, Request, Response, StatusCode, Url,
+    Client, Request, Response, StatusCode,
     header::{HeaderMap, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE},
 };
 
 use crate::{
     Error, Identity, ProveOptions, Result,
-    issuer::{client_for, unreachable},
+    issuer::{client_for, parse_url, unreachable},
     prove::prove_as,
 };
 
@@ -171,18 +171,6 @@ fn asked_wait(outcome: &Result<Response>) -> Option<Duration> {
         _ => return None,
     };
     Some(Duration::from_secs(seconds.max(1)))
-}
-
-/// A URL as people type it, and its origin. Without a scheme it is https, or http on this machine.
-pub fn parse_url(text: &str) -> Result<(Url, Origin)> {
-    let invalid = || Error::Request("expected a URL such as https://example.com/path, with no user or password".into());
-    let text = text.trim();
-    let origin: Origin = text.parse().map_err(|_| invalid())?;
-    let as_typed = Url::parse(text).ok().filter(|url| url.scheme() == origin.scheme());
-    let url = as_typed.or_else(|| Url::parse(&format!("{}://{text}", origin.scheme())).ok());
-    // What is signed for must be where the request goes, however oddly the text is written.
-    let url = url.filter(|url| url.as_str().parse::<Origin>().is_ok_and(|actual| actual == origin));
-    Ok((url.ok_or_else(invalid)?, origin))
 }
 
 /// The challenge's URL in a `WWW-Authenticate` value, which may offer other schemes too.

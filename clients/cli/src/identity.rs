@@ -8,17 +8,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use notahuman_protocol::{
-    Origin,
-    directory::DirectoryUrl,
-    id::{AgentId, ChallengeId, KeyId},
-    key::PrivateKey,
-    origin::OriginPattern,
-};
+use notahuman_protocol::{Origin, directory::DirectoryUrl, key::PrivateKey, origin::OriginPattern};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Error, Result, workload::Workload};
+use crate::{Error, Registration, Result, StoredKey, environment::variable, workload::Workload};
 
 const VERSION: u32 = 1;
 
@@ -42,46 +36,6 @@ pub struct Identity {
     /// What a later version has added, kept as it is.
     #[serde(flatten)]
     other: serde_json::Map<String, serde_json::Value>,
-}
-
-/// Every key that the issuer may have activated. None is ever dropped.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Registration {
-    pub keys: Vec<StoredKey>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct StoredKey {
-    pub state: KeyState,
-    pub agent_id: AgentId,
-    pub key_id: KeyId,
-    pub private_key: PrivateKey,
-    /// The registration challenge of an unconfirmed key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub challenge_id: Option<ChallengeId>,
-    /// The key that the issuer revokes on activating this one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaces: Option<KeyId>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum KeyState {
-    Active,
-    /// Uploaded, but the answer that activates it never came.
-    Unconfirmed,
-    Replaced,
-}
-
-impl Registration {
-    /// The active key; failing that the newest unconfirmed one, which the issuer may well have activated.
-    pub fn signing_key(&self) -> Option<&StoredKey> {
-        self.newest(KeyState::Active).or_else(|| self.newest(KeyState::Unconfirmed))
-    }
-
-    pub fn newest(&self, state: KeyState) -> Option<&StoredKey> {
-        self.keys.iter().rfind(|key| key.state == state)
-    }
 }
 
 impl Default for Identity {
@@ -230,10 +184,6 @@ impl IdentityFile {
 
 fn unwritable(path: &Path, cause: &std::io::Error) -> Error {
     Error::Identity(format!("cannot write {}: {cause}", path.display()))
-}
-
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
 fn default_path() -> Result<PathBuf> {

@@ -10,7 +10,7 @@ use notahuman_protocol::{
     id::ChallengeId,
     key::PublicKey,
 };
-use reqwest::{Client, Method, RequestBuilder, StatusCode, header::ACCEPT};
+use reqwest::{Client, Method, RequestBuilder, StatusCode, Url, header::ACCEPT};
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
@@ -113,4 +113,16 @@ impl Issuer {
         }
         Ok(())
     }
+}
+
+/// A URL as people type it, and its origin. Without a scheme it is https, or http on this machine.
+pub fn parse_url(text: &str) -> Result<(Url, Origin)> {
+    let invalid = || Error::Request("expected a URL such as https://example.com/path, with no user or password".into());
+    let text = text.trim();
+    let origin: Origin = text.parse().map_err(|_| invalid())?;
+    let as_typed = Url::parse(text).ok().filter(|url| url.scheme() == origin.scheme());
+    let url = as_typed.or_else(|| Url::parse(&format!("{}://{text}", origin.scheme())).ok());
+    // What is signed for must be where the request goes, however oddly the text is written.
+    let url = url.filter(|url| url.as_str().parse::<Origin>().is_ok_and(|actual| actual == origin));
+    Ok((url.ok_or_else(invalid)?, origin))
 }

@@ -5,19 +5,23 @@
 //! that its user did not set up only a published identity.
 
 mod address;
+mod environment;
 mod error;
 mod fetch;
 mod identity;
 mod issuer;
+mod keys;
 mod prove;
 mod published;
 mod register;
+mod upload;
 mod workload;
 
 pub use error::{Error, Result};
-pub use fetch::{Fetcher, fetch, parse_url};
-pub use identity::{Identity, IdentityFile, KeyState, Registration, StoredKey};
-pub use issuer::Issuer;
+pub use fetch::{Fetcher, fetch};
+pub use identity::{Identity, IdentityFile};
+pub use issuer::{Issuer, parse_url};
+pub use keys::{KeyState, Registration, StoredKey};
 pub use notahuman_protocol as protocol;
 pub use prove::{ProveOptions, prove};
 pub use published::{find_published, refresh_published};

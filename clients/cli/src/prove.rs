@@ -6,12 +6,11 @@ use notahuman_protocol::{
     directory::DirectoryUrl,
     httpsig,
     id::ChallengeId,
-    proof::Proof,
     verification::Verification,
 };
 use reqwest::{Method, Url};
 
-use crate::{Error, Identity, Issuer, Result, StoredKey, address::is_public_https, find_published};
+use crate::{Error, Identity, Issuer, Result, address::is_public_https, find_published, upload::sign_and_send};
 
 #[derive(Default)]
 pub struct ProveOptions {
@@ -77,11 +76,6 @@ async fn read_challenge(issuer: &Issuer, id: &ChallengeId, origin: &Origin) -> R
         return Err(Error::Unsafe(format!("the challenge is for {}, and not for {origin}", challenge.origin)));
     }
     Ok(challenge)
-}
-
-pub(crate) async fn sign_and_send(issuer: &Issuer, challenge: &Challenge, key: &StoredKey) -> Result<Verification> {
-    let proof = Proof::sign(challenge, &key.agent_id, &key.key_id, &key.private_key, Timestamp::now().seconds());
-    issuer.send(issuer.request(Method::POST, "/verify").json(&proof)).await
 }
 
 /// The id, and the origin of the URL if it came in one.

@@ -1,16 +1,13 @@
 //! Registering a new key. It is on disk before it can become active, and an older one stays in use until it has.
 
-use notahuman_protocol::{
-    Status, Timestamp,
-    challenge::{Challenge, Purpose},
-    id::{AgentId, KeyId},
-    key::PrivateKey,
-    secret::Secret,
-};
+use notahuman_protocol::{id::KeyId, key::PrivateKey, secret::Secret};
 use reqwest::Method;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{Error, IdentityFile, Issuer, KeyState, Result, StoredKey, prove::sign_and_send};
+use crate::{
+    Error, IdentityFile, Issuer, KeyState, Result, StoredKey,
+    upload::{Upload, activate},
+};
 
 #[derive(Serialize)]
 struct NewKey<'a> {
@@ -18,38 +15,6 @@ struct NewKey<'a> {
     label: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     replaces: Option<&'a KeyId>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Upload {
-    agent: UploadedAgent,
-    pub key: UploadedKey,
-    pub challenge: Challenge,
-}
-
-#[derive(Deserialize)]
-struct UploadedAgent {
-    directory_url: Option<String>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct UploadedKey {
-    id: KeyId,
-    agent_id: AgentId,
-    pub expires_at: Option<Timestamp>,
-}
-
-impl Upload {
-    pub fn stored(&self, private_key: PrivateKey, replaces: Option<KeyId>) -> StoredKey {
-        StoredKey {
-            state: KeyState::Unconfirmed,
-            agent_id: self.key.agent_id.clone(),
-            key_id: self.key.id.clone(),
-            private_key,
-            challenge_id: Some(self.challenge.challenge_id.clone()),
-            replaces,
-        }
-    }
 }
 
 /// Registers a key with `token`, or finishes a registration that was cut short. Gives the key that is now active.
@@ -123,12 +88,4 @@ async fn add_key(
     }
     file.save()?;
     Ok(StoredKey { state: KeyState::Active, challenge_id: None, ..key })
-}
-
-pub(crate) async fn activate(issuer: &Issuer, challenge: &Challenge, key: &StoredKey) -> Result<()> {
-    issuer.check_own(challenge, &challenge.challenge_id)?;
-    if challenge.purpose != Purpose::Registration || challenge.intent.as_deref() != Some(key.key_id.as_str()) {
-        return Err(Error::Unsafe("the issuer's challenge is not for registering this key".into()));
-    }
-    if challenge.status == Status::Verified { Ok(()) } else { sign_and_send(issuer, challenge, key).await.map(drop) }
 }

@@ -10,10 +10,10 @@ use tokio::sync::Mutex;
 
 use crate::{
     Error, Issuer, KeyState, Result, StoredKey,
-    identity::variable,
+    environment::variable,
     issuer::{TIMEOUT, client_for, unreachable},
     parse_url,
-    register::{Upload, activate},
+    upload::{Upload, activate},
 };
 
 const RETRY_SECONDS: i64 = 30;

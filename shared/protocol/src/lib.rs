@@ -5,6 +5,7 @@ mod mode;
 mod object;
 mod status;
 
+pub mod address;
 pub mod challenge;
 pub mod directory;
 pub mod domain;

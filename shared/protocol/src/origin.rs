@@ -113,6 +113,14 @@ impl OriginPattern {
         }
     }
 
+    /// Whether it is a wildcard over a public suffix, where strangers own the names.
+    pub fn covers_strangers(&self) -> bool {
+        // A made-up subdomain is then its own registrable domain, or none.
+        let is_shared =
+            |domain: &str| psl::domain_str(&format!("any.{domain}")).is_none_or(|owned| owned.len() > domain.len());
+        self.wildcard_domain().is_some_and(is_shared)
+    }
+
     /// The domain whose subdomains a wildcard covers.
     pub fn wildcard_domain(&self) -> Option<&str> {
         host_of(&self.0).strip_prefix("*.")

@@ -9,7 +9,19 @@ use notahuman_protocol::key::PublicKey;
 const CARRIED: &str = "unsent.";
 const SECRET_FIELDS: [&str; 4] = ["password", "again", "current_password", "code"];
 /// What pages put in their forms for their own use.
-const HIDDEN_FIELDS: [&str; 8] = ["do", "shown_to", "based_on", "was", "listed_end", "next", "factor", "challenge"];
+const HIDDEN_FIELDS: &[&str] = &[
+    "do",
+    "shown_to",
+    "shown_in",
+    "token_hash",
+    "session",
+    "based_on",
+    "was",
+    "listed_end",
+    "next",
+    "factor",
+    "challenge",
+];
 
 /// As a template, it shows what was typed.
 #[derive(Template)]

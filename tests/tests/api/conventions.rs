@@ -1,6 +1,6 @@
 //! What holds for every route.
 
-use notahuman_tests::{Reply, generated, shared, text};
+use notahuman_tests::{Reply, generated, shared};
 use reqwest::Method;
 use serde_json::json;
 use tokio::{

@@ -10,7 +10,7 @@ use notahuman_common::{
     fair::{FairCache, Shares, Tenant, Turns},
     http::Call,
     limits::{Limit, Limits},
-    outbound::{self, Outbound, describe},
+    outbound::{self, Outbound, describe, read_body},
 };
 use notahuman_protocol::Code;
 use notahuman_registry::trusts::{Conditions, KeySet, NewTrust, UnverifiedToken, normalise_issuer};
@@ -133,13 +133,7 @@ impl Discovery {
         if !response.status().is_success() {
             return Err(format!("it answered {}", response.status()));
         }
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| describe(&error))? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_DOCUMENT_BYTES {
-                return Err("it is larger than 64 kB".to_owned());
-            }
-        }
+        let body = read_body(&mut response, MAX_DOCUMENT_BYTES).await?;
         serde_json::from_slice(&body).map_err(|_| "it is not JSON".to_owned())
     }
 

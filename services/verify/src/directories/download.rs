@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use notahuman_common::{outbound::describe, telemetry};
+use notahuman_common::{
+    outbound::{describe, read_body},
+    telemetry,
+};
 use reqwest::{RequestBuilder, StatusCode, header};
 use tracing::instrument;
 
@@ -38,13 +41,7 @@ pub async fn fetch(request: RequestBuilder) -> Result<(Vec<u8>, Duration), Failu
                 return Err(Failure { why: format!("it answered {status}"), is_gone });
             }
         }
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| describe(&error))? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_BYTES {
-                return Err("it is larger than 64 kB".to_owned().into());
-            }
-        }
+        let body = read_body(&mut response, MAX_BYTES).await?;
         let caching = response.headers().get(header::CACHE_CONTROL).and_then(|value| value.to_str().ok());
         Ok((body, caching.and_then(max_age).unwrap_or(DEFAULT_MAX_AGE)))
     };

@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use notahuman_common::{Error, Result, fair::Shares, http::Call};
+use notahuman_common::{Error, Result, fair::Shares, http::Call, outbound::read_body};
 use notahuman_protocol::{
     Origin,
     key::base64url,
@@ -201,12 +201,7 @@ async fn ask<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
     let unavailable =
         |cause: reqwest::Error| Error::unavailable("oidc", format_args!("{:#}", anyhow::Error::from(cause)));
     let mut response = request.header("accept", "application/json").send().await.map_err(unavailable)?;
-    let mut body = Vec::new();
-    while body.len() < MAX_ANSWER
-        && let Some(chunk) = response.chunk().await.map_err(unavailable)?
-    {
-        body.extend(chunk);
-    }
+    let body = read_body(&mut response, MAX_ANSWER).await.map_err(|why| Error::unavailable("oidc", why))?;
     if response.status().is_success() {
         // The parser's own error is not logged, as it may quote a token.
         return serde_json::from_slice(&body)

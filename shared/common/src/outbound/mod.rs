@@ -7,9 +7,9 @@ use std::{
     time::Duration,
 };
 
-use notahuman_protocol::Origin;
+use notahuman_protocol::{Origin, address::is_public};
 use reqwest::{
-    Client, RequestBuilder,
+    Client, RequestBuilder, Response,
     dns::{Addrs, Name, Resolve, Resolving},
 };
 use url::Url;
@@ -67,6 +67,18 @@ fn build(builder: reqwest::ClientBuilder) -> Result<Client, String> {
     builder.build().map_err(|error| describe(&error))
 }
 
+/// The body, unless it has more than `max_bytes`.
+pub async fn read_body(response: &mut Response, max_bytes: usize) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| describe(&error))? {
+        body.extend_from_slice(&chunk);
+        if body.len() > max_bytes {
+            return Err(format!("it is larger than {} kB", max_bytes / 1000));
+        }
+    }
+    Ok(body)
+}
+
 /// Why a request failed, in words for whoever named the URL.
 pub fn describe(error: &reqwest::Error) -> String {
     if error.is_timeout() {
@@ -84,7 +96,7 @@ impl Resolve for PublicOnly {
         Box::pin(async move {
             // One message for a private name and an unknown one, so that nobody can map the network behind us.
             let found = tokio::net::lookup_host((name.as_str(), 0)).await.into_iter().flatten();
-            let public: Vec<_> = found.filter(|address| guard::is_public(address.ip())).collect();
+            let public: Vec<_> = found.filter(|address| is_public(address.ip())).collect();
             if public.is_empty() {
                 Err("its name has no public address".into())
             } else {

@@ -66,10 +66,7 @@ pub(super) fn check_origins(unverified: Vec<OriginPattern>) -> Result<Vec<Origin
         if matches!(host_of(origin.as_str()), "http" | "https") {
             return refuse("the scheme is there twice");
         }
-        // A made-up subdomain that is its own registrable domain, or none, shows that strangers own the names there.
-        let is_shared =
-            |domain| psl::domain_str(&format!("any.{domain}")).is_none_or(|owned| owned.len() > str::len(domain));
-        if origin.wildcard_domain().is_some_and(is_shared) {
+        if origin.covers_strangers() {
             return refuse(
                 "a wildcard over a public suffix would cover other people's sites; the test key works on previews",
             );
