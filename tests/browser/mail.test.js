@@ -185,8 +185,8 @@ story("an invitation comes by mail, and leads a newcomer through confirming to t
 
 test("a message that the server refuses for good is dropped", async () => {
   await auth("signup", { email: "nobody@elsewhere.example", password: PASSWORD });
+  await eventually("the refusal is logged", () => product.printed().includes("the server answered 550"));
   await eventually("it is given up", () => sql("select count(*) from mail_queue where recipient like 'nobody@%'") == "0");
-  assert.match(product.printed(), /the server answered 550/);
 });
 
 test("@supabase/auth-js signs up, resends, resets and changes its address", async () => {
