@@ -16,5 +16,6 @@ jobs:
         with:
           node-version: 26
       - uses: azure/setup-helm@v4
+      - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$PWD" && rustup component add clippy rustfmt
       - run: ./scripts/test
