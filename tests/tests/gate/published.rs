@@ -86,7 +86,7 @@ async fn assert_all_pass(visitors: &[Visitor], stage: &Stage) {
         let reply = eventually("the gate answers", answered).await;
         assert_eq!(reply.header("x-agent-id"), visitor.url.as_str(), "{}", reply.body);
     };
-    stream::iter(visitors).for_each_concurrent(40, |visitor| pass(visitor)).await;
+    stream::iter(visitors).for_each_concurrent(40, pass).await;
 }
 
 #[tokio::test]
