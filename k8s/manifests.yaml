@@ -1495,6 +1495,9 @@ spec:
           - path: /c/
             pathType: Prefix
             backend: {service: {name: notahuman-challenge, port: {number: 80}}}
+          - path: /a/
+            pathType: Prefix
+            backend: {service: {name: notahuman-challenge, port: {number: 80}}}
           - path: /widget.js
             pathType: Prefix
             backend: {service: {name: notahuman-challenge, port: {number: 80}}}
@@ -1535,6 +1538,15 @@ spec:
             pathType: Prefix
             backend: {service: {name: notahuman-verify, port: {number: 80}}}
           - path: /api/v1/passes
+            pathType: Prefix
+            backend: {service: {name: notahuman-verify, port: {number: 80}}}
+          - path: /oauth/
+            pathType: Prefix
+            backend: {service: {name: notahuman-verify, port: {number: 80}}}
+          - path: /.well-known/oauth-authorization-server
+            pathType: Prefix
+            backend: {service: {name: notahuman-verify, port: {number: 80}}}
+          - path: /.well-known/oauth-protected-resource
             pathType: Prefix
             backend: {service: {name: notahuman-verify, port: {number: 80}}}
       host: "verify.example"

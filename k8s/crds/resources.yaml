@@ -41,6 +41,12 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              organization:
+                description: >-
+                  The id or name of an organisation in which the controller's account is an
+                  editor. By default, that account's own.
+                nullable: true
+                type: string
               origins:
                 description: Where the site is served, such as https://shop.example or *.shop.example.
                 items:
@@ -64,6 +70,10 @@ spec:
                       nonce.
                     nullable: true
                     type: boolean
+                  oauth:
+                    description: Give passes to OAuth and MCP clients.
+                    nullable: true
+                    type: boolean
                   passTtl:
                     description: "Seconds that a pass lives: 900 by default, and 0 for no passes."
                     format: uint32
@@ -82,6 +92,12 @@ spec:
                           type: array
                         agents:
                           description: Agents' ids, or the URLs of key directories.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        domains:
+                          description: Proven domains, such as acme.example and *.acme.example.
                           items:
                             type: string
                           nullable: true
@@ -143,7 +159,7 @@ spec:
             nullable: true
             properties:
               account:
-                description: The id of the account that owns it.
+                description: The id of the account that made it.
                 nullable: true
                 type: string
               conditions:
@@ -196,6 +212,10 @@ spec:
                 type: array
               id:
                 description: Its id in the registry.
+                nullable: true
+                type: string
+              organization:
+                description: The id of the organisation that has it, unless that is the account's own.
                 nullable: true
                 type: string
             type: object
@@ -238,7 +258,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A registered agent. Its identity file is put in a Secret, for its pods to mount.
+        description: >-
+          A registered agent. Its identity file is put in a Secret, for its pods to
+          mount, unless it names their service account.
         properties:
           spec:
             properties:
@@ -252,8 +274,31 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              domain:
+                description: One of the organisation's proven domains.
+                maxLength: 253
+                nullable: true
+                type: string
+              organization:
+                description: >-
+                  The id or name of an organisation in which the controller's account is an
+                  editor. By default, that account's own.
+                nullable: true
+                type: string
+              published:
+                description: Serve its keys at /a/ID, so that other deployments can verify it.
+                nullable: true
+                type: boolean
               secretName:
                 description: The Secret to make. By default, it has the resource's name.
+                nullable: true
+                type: string
+              serviceAccountName:
+                description: >-
+                  A service account of this namespace. Its pods become the agent with a projected
+                  token, and no Secret is made.
+                maxLength: 253
+                minLength: 1
                 nullable: true
                 type: string
               website:
@@ -266,7 +311,7 @@ spec:
             nullable: true
             properties:
               account:
-                description: The id of the account that owns it.
+                description: The id of the account that made it.
                 nullable: true
                 type: string
               conditions:
@@ -319,6 +364,10 @@ spec:
                 type: array
               id:
                 description: Its id in the registry.
+                nullable: true
+                type: string
+              organization:
+                description: The id of the organisation that has it, unless that is the account's own.
                 nullable: true
                 type: string
             type: object

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Operation, list, members, text};
 
-/// By operation id, what the OpenAPI file cannot tell: a `query`, `headers` and a `body`.
+/// By operation id, what the OpenAPI file cannot tell: a `query`, `headers`, and a `body` or a `form`.
 static EXAMPLES: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("examples.json")).expect("the examples are JSON"));
 
@@ -20,10 +20,14 @@ impl Operation {
         let method = if self.method == "get" { String::new() } else { format!("-X {} ", self.method.to_uppercase()) };
         let mut lines = vec![format!("curl {method}'{issuer}{}{query}'", path.join("/"))];
         if let Some((scheme, _)) = members(&self.spec["security"][0]).next() {
-            let token = if scheme == "session" { "ACCESS_TOKEN".to_owned() } else { scheme.to_uppercase() };
-            lines.push(format!("-H 'authorization: Bearer {token}'"));
+            lines.push(match scheme.as_str() {
+                "site" => "-u SITE_KEY:SECRET".to_owned(),
+                "session" => "-H 'authorization: Bearer ACCESS_TOKEN'".to_owned(),
+                other => format!("-H 'authorization: Bearer {}'", other.to_uppercase()),
+            });
         }
         lines.extend(list(&example["headers"]).iter().filter_map(Value::as_str).map(|header| format!("-H '{header}'")));
+        lines.extend(list(&example["form"]).iter().filter_map(Value::as_str).map(|field| format!("-d {field}")));
         if let Some(body) = example.get("body") {
             lines.extend(["-H 'content-type: application/json'".to_owned(), format!("-d '{body}'")]);
         }
