@@ -95,6 +95,13 @@ pub fn serve_metrics(listener: TcpListener) -> anyhow::Result<impl Future<Output
     let metrics = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS)?.install_recorder()?;
     // An alert cannot see the rise of a counter that first appears at 1.
     metrics::counter!("notahuman_events_set_aside_total").increment(0);
+    metrics::counter!("notahuman_webhooks_disabled_total").increment(0);
+    for outcome in ["delivered", "failed"] {
+        metrics::counter!("notahuman_webhook_attempts_total", "outcome" => outcome).increment(0);
+    }
+    for outcome in ["sent", "deferred", "refused"] {
+        metrics::counter!("notahuman_mail_total", "outcome" => outcome).increment(0);
+    }
     let rendered = metrics.clone();
     let routes = Router::new().route("/metrics", get(async move || rendered.render()));
     let upkeep = async move {

@@ -45,15 +45,19 @@ fn describe(kind: &str, item: &Value) -> String {
 fn as_slack_text(line: &str) -> String {
     let escaped = line.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     // An invisible character keeps `@channel` from being one where a receiver looks for names.
-    let words = escaped.split_whitespace().map(|word| match word.split_once('@') {
-        Some((before, after))
-            if before.ends_with(char::is_alphanumeric) && after.contains('.') && !after.contains('@') =>
-        {
-            word.to_owned()
-        }
-        _ => word.replace('@', "@\u{200b}"),
-    });
+    let words = escaped.split_whitespace();
+    let words = words.map(|word| if is_address(word) { word.to_owned() } else { word.replace('@', "@\u{200b}") });
     words.collect::<Vec<_>>().join(" ")
+}
+
+/// Whether the word is a mail address, in quotes or before punctuation too.
+fn is_address(word: &str) -> bool {
+    word.trim_matches(|c: char| !c.is_alphanumeric()).split_once('@').is_some_and(|(name, domain)| {
+        name.ends_with(char::is_alphanumeric)
+            && domain.contains('.')
+            && domain.chars().all(|c| c.is_alphanumeric() || matches!(c, '.' | '-'))
+            && word.matches('@').count() == 1
+    })
 }
 
 /// The headers of Standard Webhooks.

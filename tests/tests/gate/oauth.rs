@@ -160,5 +160,7 @@ async fn a_directorys_agent_is_a_client_and_no_assertion_outlives_redis_history(
     // Once the registry has the key, it decides who that is.
     let (agent, challenge) = stage.account.add_key(&stage.agent.id, directory.key.clone()).await;
     agent.prove(&challenge).await.ok();
-    assert_eq!(stage.present(&client.pass().await, "").await.header("x-agent-id"), agent.id);
+    // Each shard notes the new history by itself, so one may still refuse this second's assertions.
+    let granted = eventually("a grant", async || Some(client.grant().await).filter(|reply| reply.status == 200)).await;
+    assert_eq!(stage.present(&text(&granted.body["access_token"]), "").await.header("x-agent-id"), agent.id);
 }
