@@ -42,6 +42,7 @@ impl Components {
             challenge_ttl,
             token_ttl,
             strangers_must_be_named: !signup_is_open,
+            upgraded_at: Default::default(),
         });
         let accounts = Arc::new(Accounts::new(db.clone(), limits, issuer.clone(), settings.sign_in()?));
         Ok(Self {

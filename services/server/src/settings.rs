@@ -71,7 +71,7 @@ settings! {
     oidc_domains "OIDC_DOMAINS" "Domains, comma-separated, whose verified addresses get an account by company sign-in although sign-up is closed"
     supabase_url "SUPABASE_URL" "A Supabase project's URL, to use its accounts instead of the built-in ones"
     supabase_key "SUPABASE_KEY" "That project's publishable (anon) key"
-    outbound_allow "OUTBOUND_ALLOW" "Origins, comma-separated, that key directories may use although private, plain HTTP or on another port. Any stranger can aim a fetch at them"
+    outbound_allow "OUTBOUND_ALLOW" "Origins, comma-separated, that key directories and the issuers of trusts may use although private, plain HTTP or on another port. Any stranger can aim a fetch at them"
     webhook_allow "WEBHOOK_ALLOW" "Origins, comma-separated, that webhooks may use although private, plain HTTP or on another port. Any owner can aim a delivery at them"
     dns_servers "DNS_SERVERS" "Addresses, comma-separated and with an optional `:port`, of the resolvers that domains are checked with. The system's by default"
     retention_days "RETENTION_DAYS" "Days that events are kept. Default 90"

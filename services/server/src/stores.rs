@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use notahuman_common::stores::{Owner, Unfit, nats::Bus, postgres};
+use notahuman_protocol::Timestamp;
 use sqlx::PgPool;
 use tokio::time::{sleep, timeout};
 
@@ -41,10 +42,14 @@ pub async fn wait_for_schema(db: &PgPool) -> Result<()> {
 }
 
 /// Waits for Redis and Postgres, and marks Redis and the stream as this deployment's.
-pub(crate) async fn open(Components { issuer, db, redis, .. }: &Components, bus: Option<&Bus>) -> Result<Owner> {
+pub(crate) async fn open(components: &Components, bus: Option<&Bus>) -> Result<Owner> {
+    let Components { issuer, db, redis, challenges, .. } = components;
     wait_for(REDIS, || async { Ok(redis.check_fitness().await??) }).await?;
     wait_for_schema(db).await?;
     let owner = wait_for(DATABASE, || async { Ok(Owner::read(issuer, db).await?) }).await?;
+    if let Some(upgraded_at) = wait_for(DATABASE, || upgraded_for_domains_at(db)).await? {
+        challenges.upgraded_at.get_or_init(|| upgraded_at);
+    }
     wait_for(REDIS, || redis.claim(&owner)).await?;
     if let Some(bus) = bus {
         let claim_unless_away = || async {
@@ -57,6 +62,13 @@ pub(crate) async fn open(Components { issuer, db, redis, .. }: &Components, bus:
         wait_for(NATS, claim_unless_away).await?;
     }
     Ok(owner)
+}
+
+/// `None` if no site is older than domains, so that no replica from before them has tokens to check.
+async fn upgraded_for_domains_at(db: &PgPool) -> Result<Option<Timestamp>> {
+    let installed = "select installed_on from _sqlx_migrations
+                     where version = 11 and exists (select from sites where created_at < installed_on)";
+    Ok(sqlx::query_scalar(installed).fetch_optional(db).await?)
 }
 
 /// Marks the stores again after a flush of Redis or a restore of Postgres. Never returns.

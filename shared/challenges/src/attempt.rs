@@ -5,7 +5,7 @@ use notahuman_protocol::{
     Code, Status, Timestamp,
     event::{Kind, Outcome},
     token::{DOMAIN_CLAIM, ExtraClaims, with_signature},
-    verification::{Method, Verification},
+    verification::{Method, Subject, Verification},
 };
 use notahuman_registry::CachedSite;
 
@@ -86,7 +86,7 @@ impl<'a> ProofAttempt<'a> {
         let now = Timestamp::now();
         let agent = self.claimant.agent.clone().ok_or(Code::AgentUnknown)?;
         let mut grant = Grant {
-            extra_claims: ExtraClaims::from([(DOMAIN_CLAIM.to_owned(), agent.domain.clone().into())]),
+            extra_claims: self.extra_claims(&agent, now),
             agent,
             key_id: self.claimant.key_id.clone(),
             method: self.claimant.method,
@@ -112,6 +112,15 @@ impl<'a> ProofAttempt<'a> {
     /// Closes the challenge as rejected.
     pub async fn reject_challenge(self, reason: Code) -> Result<()> {
         self.settle(Some(reason), Transition::Reject, Timestamp::now()).await
+    }
+
+    fn extra_claims(&self, agent: &Subject, now: Timestamp) -> ExtraClaims {
+        // An operator has domains proven only once the upgrade is over.
+        let has_proven_domain = self.claimant.key_id.is_some() && agent.domain.is_some();
+        if self.challenges.may_have_older_replicas(now) && !has_proven_domain {
+            return ExtraClaims::new();
+        }
+        ExtraClaims::from([(DOMAIN_CLAIM.to_owned(), agent.domain.clone().into())])
     }
 
     /// `None` for a registration, which earns no token.

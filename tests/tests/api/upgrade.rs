@@ -171,4 +171,16 @@ async fn the_data_of_0_1_0_opens_whole() {
             if policy["effect"] == "allow" { (200, "") } else { (403, "AGENT_NOT_ALLOWED") }
         );
     }
+
+    // The release's replicas refuse a token with a claim that they do not know, so it waits until they are gone.
+    let domain_claim = async || {
+        let claims: Value = jsonwebtoken::dangerous::insecure_decode_claims(agent.token(&site).await).unwrap();
+        claims.get("agent_domain").cloned()
+    };
+    assert_eq!(domain_claim().await, None);
+    let an_hour_passes =
+        "update _sqlx_migrations set installed_on = installed_on - interval '1 hour' where version > 2";
+    sqlx::query(an_hour_passes).execute(&deployment.db().await).await.unwrap();
+    deployment.restart();
+    assert_eq!(domain_claim().await, Some(Value::Null));
 }
