@@ -1,5 +1,7 @@
 // Timing for the benchmarks.
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 
 /** Prints the times that `once` gives, after 20 rounds to warm up. Fails the run if the 99th percentile misses `goal`. */
 export async function measure(name, goal, rounds, once) {
@@ -13,11 +15,11 @@ export async function measure(name, goal, rounds, once) {
 
 export const printHeadings = () => console.log("milliseconds".padEnd(34), ...["median", "p99", "max", "goal"].map((title) => title.padStart(8)));
 
-/** How long the whole answer takes. */
+/** How long the whole answer takes, on a new connection. Curl times it, since Node pauses 30 ms to collect large answers. */
 export async function timeGet(url, headers) {
-  const began = performance.now();
-  const response = await fetch(url, { headers, redirect: "error" });
-  await response.arrayBuffer();
-  assert.equal(response.status, 200);
-  return performance.now() - began;
+  const sent = Object.entries(headers).flatMap(([name, value]) => ["--header", `${name}: ${value}`]);
+  const { stdout } = await promisify(execFile)("curl", ["--silent", "--output", "/dev/null", "--write-out", "%{http_code} %{time_total}", ...sent, url]);
+  const [status, seconds] = stdout.split(" ").map(Number);
+  assert.equal(status, 200);
+  return seconds * 1000;
 }
