@@ -153,10 +153,11 @@ story("every example of the reference is a request that the API takes", async (p
     ACCESS_TOKEN: await accessToken(owner), REGISTRATION_TOKEN: registration_token, TOKEN: token, SECRET: site.secret,
     SITE_ID: site.id, SITE_KEY: site.site_key, AGENT_ID: agent.id, KEY_ID: agent.keyId, CHALLENGE_ID: challenge_id,
     PUBLIC_KEY: (await crypto.subtle.exportKey("jwk", publicKey)).x, EMAIL: "reader@example.com",
+    ORGANIZATION_ID: (await owner.call("POST", "/organizations", { name: "Other" })).organization.id,
   };
   await page.goto("/reference");
   const examples = await page.locator("details:has(.verb)").evaluateAll((all) => all.map((it) => [it.id, it.querySelector("pre")?.textContent]));
-  const endsSomething = ([id]) => Number(/^(delete|revoke|disable|void)/.test(id)) + 2 * Number(/^(updateUser|signOut)/.test(id));
+  const endsSomething = ([id]) => Number(/^(delete|revoke|disable|void|transfer)/.test(id)) + 2 * Number(/^(updateUser|signOut)/.test(id));
   for (const [id, example] of examples.sort((a, b) => endsSomething(a) - endsSomething(b))) {
     assert.match(example ?? "", /^curl /, id);
     const answer = shell(example.replace(/\b[A-Z_]+\b/g, (word) => values[word] ?? word));

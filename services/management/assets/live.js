@@ -35,7 +35,7 @@ function failure({ status, responseURL, response }) {
   if (status == 0) return "the server cannot be reached. Trying again.";
   if (status == 401 || new URL(responseURL).pathname != location.pathname) return "you are signed out. Load the page again.";
   if (status == 429 || status >= 500) return "the service is busy or partly down. Trying again.";
-  if (status == 403) return "you no longer have access to it. Load the page again.";
+  if (status == 403) return "you no longer have access to it, or another account is signed in. Load the page again.";
   if (status != 200) return "what it shows is gone, or another account is signed in. Load the page again.";
   if (accountOf(response) != accountOf(document)) return "another account is signed in. Load the page again.";
 }
