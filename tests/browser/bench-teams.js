@@ -5,7 +5,7 @@ import { psql } from "./support/history.js";
 import { measure, printHeadings, timeGet } from "./support/measure.js";
 import { startProduct } from "./support/product.js";
 
-const defaults = { entries: "1000000", members: "1000", rounds: "300", profile: "release" };
+const defaults = { entries: "1000000", members: "1000", rounds: "300", profile: "dist" };
 const options = Object.fromEntries(Object.entries(defaults).map(([name, value]) => [name, { type: "string", default: value }]));
 const { entries, members, rounds, profile } = parseArgs({ options }).values;
 

@@ -6,7 +6,7 @@ import { addHistory } from "./support/history.js";
 import { measure, printHeadings, timeGet } from "./support/measure.js";
 import { startProduct, withPage } from "./support/product.js";
 
-const defaults = { events: "1000000", sites: "3", agents: "50", rounds: "200", profile: "release" };
+const defaults = { events: "1000000", sites: "3", agents: "50", rounds: "200", profile: "dist" };
 const options = Object.fromEntries(Object.entries(defaults).map(([name, value]) => [name, { type: "string", default: value }]));
 const { events, sites: siteCount, agents, rounds, profile } = parseArgs({ options }).values;
 

@@ -61,9 +61,14 @@ pub async fn visit(state: State<Arc<VerifyService>>, id: Param<String>, call: Ca
 }
 
 async fn verify(state: &VerifyService, call: &Call, id_in_path: Option<String>) -> Result<Verification> {
-    state.challenges.limits.by_network(Limit::VerifyNetwork, &call.network).await?;
-    let proof = UnverifiedProof::read(call, id_in_path)?;
-    let mut attempt = ProofAttempt::begin(&state.challenges, call, &proof.challenge_id, proof.method()).await?;
+    let begin = async {
+        let proof = UnverifiedProof::read(call, id_in_path)?;
+        let attempt = ProofAttempt::begin(&state.challenges, call, &proof.challenge_id, proof.method()).await;
+        attempt.map(|attempt| (proof, attempt))
+    };
+    // Beginning only reads the challenge, so it shares the limit's trip to Redis.
+    let (counted, begun) = tokio::join!(state.challenges.limits.by_network(Limit::VerifyNetwork, &call.network), begin);
+    let (proof, mut attempt) = counted.and(begun)?;
     match judge(state, call, &proof, &mut attempt).await {
         Ok(()) => attempt.accept(&state.keys.ring()).await,
         Err(rejection) => {
@@ -81,7 +86,7 @@ async fn judge(
 ) -> Result<(), Rejection> {
     attempt.check_open()?;
     let Some(site) = state.challenges.check_site(&attempt.record).await? else {
-        return registration::judge(state, call, proof, attempt).await;
+        return Box::pin(registration::judge(state, call, proof, attempt)).await;
     };
     proof.authenticate(state, call, &site, attempt).await?;
     attempt.admit(&site).await

@@ -3,6 +3,7 @@
 mod http;
 mod population;
 mod usage;
+mod windows;
 
 use std::{
     cell::Cell,
@@ -13,6 +14,7 @@ use futures_util::future::join_all;
 pub use http::{Connection, field};
 pub use population::{Flows, Population};
 pub use usage::Process;
+pub use windows::{ShortWindows, networks};
 
 /// One client, which does the same piece of work again and again.
 pub trait Worker {

@@ -9,7 +9,7 @@ use crate::cast;
 /// The key of a challenge's record, and one of its fields.
 async fn stored(challenge: &Value, field: &str) -> (String, Vec<u8>) {
     let redis = shared().redis();
-    for key in (0..SHARDS).map(|shard| shard_key(shard, text(&challenge["challenge_id"]))) {
+    for key in (0..SHARDS).map(|shard| shard_key(shard, &text(&challenge["challenge_id"]))) {
         if let Some(bytes) = redis.command(redis::cmd("HGET").arg(&key).arg(field)).await.unwrap() {
             return (key, bytes);
         }

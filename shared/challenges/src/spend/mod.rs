@@ -53,9 +53,16 @@ impl Challenges {
             verdict => verdict,
         };
         let site_id = token.site_id(&self.registry).await?;
-        self.charge_site(&token.claims, site_id.as_ref(), verdict.is_ok(), request.consume).await?;
-        if request.consume {
-            self.record_spend(&token, site_id.as_ref(), request, &verdict, &spender).await?;
+        let charge = self.charge_site(&token.claims, site_id.as_ref(), verdict.is_ok(), request.consume);
+        let record = || self.record_spend(&token, site_id.as_ref(), request, &verdict, &spender);
+        match (request.consume, &verdict) {
+            // The count cannot refuse it, so the two share a trip to Redis.
+            (true, Ok(_)) => tokio::join!(charge, record()).1?,
+            (true, Err(_)) => {
+                charge.await?;
+                record().await?;
+            }
+            (false, _) => charge.await?,
         }
         verdict.map(|_| token)
     }

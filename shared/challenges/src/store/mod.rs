@@ -2,11 +2,11 @@
 //!
 //! The hash's fields are listed in `prelude.lua`. Only the scripts beside this file change it.
 
-/// The script of this name in this folder, after what all of them share.
+/// The script of this name in this folder, after what all of them share and any other file that it needs.
 macro_rules! script {
-    ($name:literal) => {{
+    ($name:literal $(, $needs:literal)?) => {{
         static SCRIPT: std::sync::LazyLock<Script> = std::sync::LazyLock::new(|| {
-            let own = concat!(include_str!("prelude.lua"), include_str!(concat!($name, ".lua")));
+            let own = concat!(include_str!("prelude.lua"), $(include_str!($needs),)? include_str!(concat!($name, ".lua")));
             Script::new($name, &[notahuman_common::stores::LUA_PRELUDE, notahuman_events::outbox::LUA, own])
         });
         &*SCRIPT
@@ -54,7 +54,7 @@ fn shard_of(id: &ChallengeId) -> usize {
 }
 
 fn record_key(id: &ChallengeId) -> String {
-    shard_key(shard_of(id), id)
+    shard_key(shard_of(id), id.as_str())
 }
 
 /// What a judged proof does to its challenge, if that is still open.
@@ -85,7 +85,7 @@ impl ChallengeStore {
         let roomy_until = &self.roomy_until[shard_of(&id)];
         let check_memory = roomy_until.load(Ordering::Relaxed) < now.millis();
         let (packed, ttl) = (terms.pack(), terms.ttl + GRACE);
-        let keys = [record_key(&id), shard_key(shard_of(&id), format_args!("stored:{payer}"))];
+        let keys = [record_key(&id), shard_key(shard_of(&id), &format!("stored:{payer}"))];
         let memory: String = self
             .redis
             .run(script!("create"), &[&keys[0], &keys[1]], |c| c.arg(&packed).arg(ttl).arg(check_memory))

@@ -3,13 +3,16 @@
 //! Each shard notes when it was first seen in Redis's present history. Records from before then may be lost, so older
 //! signatures are refused.
 
-use notahuman_common::stores::SHARDS;
-use notahuman_common::stores::Script;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use notahuman_common::{Error, Result, fair::Tenant};
+use notahuman_common::{
+    Error, Result,
+    fair::Tenant,
+    stores::{SHARDS, Script, redis_span},
+};
 use notahuman_protocol::{Code, event::Outcome, id::ChallengeId, proof::CLOCK_WINDOW};
+use tracing::Instrument;
 
 use super::{ChallengeStore, GRACE, record_key, shard_key, shard_of};
 
@@ -24,57 +27,56 @@ pub struct Question<'a> {
 
 /// A signature that was free to answer a question when Redis was asked.
 pub struct Unseen<'a> {
-    history: String,
-    since: i64,
+    created: i64,
     question: Question<'a>,
 }
 
-/// What `since.lua` returns: the history, the first second that it covers, whether that was noted just now, who used
-/// the signature, and what the question's answer was.
-type Since = (String, i64, bool, (Option<Vec<u8>>, Option<String>));
-
 impl ChallengeStore {
     /// Refuses a signature that was used, or may have been. Gives `None` if it has passed for this very question.
+    ///
+    /// It only spares the limits, by plain reads: [`Self::mark_seen`] decides.
     pub async fn check_unseen<'a>(
         &self,
         id: &ChallengeId,
         created: i64,
         question: Question<'a>,
     ) -> Result<Option<Unseen<'a>>> {
-        let keys = [since_key(shard_of(id)), record_key(id)];
-        let (history, since, _, (used_by, answer)): Since = self
-            .redis
-            .run(since_script(), &[&keys[0], &keys[1]], |c| c.arg(false).arg("s").arg(question.subject))
-            .await?;
+        let mut read = redis::Pipeline::with_capacity(2);
+        read.cmd("HGET").arg(since_key(shard_of(id))).arg("t");
+        read.cmd("HMGET").arg(record_key(id)).arg("s").arg(question.subject);
+        let (since, (used_by, answer)): (Option<i64>, (Option<Vec<u8>>, Option<String>)) =
+            self.redis.pipeline(&read).instrument(redis_span("read")).await?;
+        let unseen = Unseen { created, question };
         match used_by {
-            Some(used_by) if used_by == question.asker => {
-                Ok((answer.as_deref() != Some("passed")).then_some(Unseen { history, since, question }))
-            }
+            Some(used_by) if used_by == question.asker => Ok((answer.as_deref() != Some("passed")).then_some(unseen)),
             // A denied signature is judged again, so that it is told the same; `seen.lua` never lets it pass.
             Some(used_by) if !used_by.is_empty() => Err(used_before()),
-            _ if created < since => Err(Code::SignatureExpired
-                .because("This signature is older than the issuer's memory of used ones. Sign again.")
-                .into()),
-            _ => Ok(Some(Unseen { history, since, question })),
+            _ if since.is_some_and(|since| created < since) => Err(too_old()),
+            _ => Ok(Some(unseen)),
         }
     }
 
-    /// Uses a signature up and queues its event, at once. An error says that another copy of it came first.
+    /// Uses a signature up and queues its event, at once. An error says that another copy of it came first, or may have.
     pub async fn mark_seen(&self, event: Outcome, payer: &Tenant, unseen: Unseen<'_>) -> Result<()> {
         let keep_for = CLOCK_WINDOW + u64::from(GRACE);
-        let Unseen { history, since, question } = unseen;
+        let Unseen { created, question } = unseen;
         let since_key = since_key(shard_of(&event.challenge_id));
-        let decided = self.decide(script!("seen"), Some(&since_key), event, payer, |c| {
-            c.arg(&history).arg(since).arg(question.asker).arg(question.subject).arg(keep_for)
+        let decided = self.decide(script!("seen", "history_since.lua"), Some(&since_key), event, payer, |c| {
+            c.arg(created).arg(question.asker).arg(question.subject).arg(keep_for)
         });
-        decided.await.map_err(|error| if error.code() == Code::ChallengeConsumed { used_before() } else { error })
+        decided.await.map_err(|error| match error.code() {
+            Code::ChallengeConsumed => used_before(),
+            Code::SignatureExpired => too_old(),
+            _ => error,
+        })
     }
 
     /// Notes each new history as it begins, so that the first signed request after it is not taken for an old one.
     pub async fn watch_history(&self) {
         let note = async |shard, at_start: bool| {
-            let since = self.redis.run::<Since>(since_script(), &[&since_key(shard)], |c| c.arg(at_start)).await;
-            since.map(|(_, _, is_new, _)| is_new)
+            self.redis
+                .run::<bool>(script!("since", "history_since.lua"), &[&since_key(shard)], |c| c.arg(at_start))
+                .await
         };
         let (mut at_start, mut is_behind) = (true, true);
         for shard in (0..SHARDS).cycle() {
@@ -93,8 +95,8 @@ fn used_before() -> Error {
         .into()
 }
 
-fn since_script() -> &'static Script {
-    script!("since")
+fn too_old() -> Error {
+    Code::SignatureExpired.because("This signature is older than the issuer's memory of used ones. Sign again.").into()
 }
 
 fn since_key(shard: usize) -> String {

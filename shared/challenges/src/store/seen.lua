@@ -1,8 +1,8 @@
 -- Decides one signed request. Returns nothing if the caller's verdict stands, and otherwise what overruled it.
 -- KEYS[1] is the signature's record. Its field s is the proxy's request that it passed for, or empty if the policy
 -- denied it. Each site and action that this request was then judged for is a field too. KEYS[4] is the shard's
--- note of its history, which `since.lua` keeps.
-local reason, checked_in, checked_since, asker, question, keep_for = ARGV[3], unpack(ARGV, 7)
+-- note of its history.
+local reason, created, asker, question, keep_for = ARGV[3], unpack(ARGV, 7)
 local s, answer = unpack(redis.call('HMGET', KEYS[1], 's', question))
 if s and s ~= asker then
   -- One more denial needs no second event.
@@ -10,8 +10,8 @@ if s and s ~= asker then
 elseif answer then
   -- This very call sent again, or its question asked again, which gets no better answer.
   return reason == '' and answer == 'denied' and 'CHALLENGE_CONSUMED' or nil
-elseif checked_in ~= history() or checked_since ~= redis.call('HGET', KEYS[4], 't') then
-  -- Another copy may have passed since the caller's check, and been lost in a failover or a flush.
+elseif tonumber(created) < history_since(KEYS[4]) then
+  -- Another copy may have passed, and been lost in a failover or a flush.
   return 'SIGNATURE_EXPIRED'
 end
 

@@ -18,31 +18,36 @@ pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
         if !error.is_data() {
             return Code::ValidationFailed.at("", format_args!("it is not JSON ({error})"));
         }
-        // Tracking the path costs time, so only a body that has failed pays for it.
-        let again = serde_path_to_error::deserialize::<_, Object<T>>(&mut serde_json::Deserializer::from_slice(body));
         let problem = error.to_string();
         let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
-        invalid_field(&again.err().map(|error| error.path().to_string()).unwrap_or_default(), problem)
+        invalid_field(&path_to_failure::<Object<T>>(&mut serde_json::Deserializer::from_slice(body)), problem)
     })
 }
 
 /// Parses a query string or a form. A parameter with no value is absent.
 pub fn parse_form<T: DeserializeOwned>(form: &[u8]) -> Result<T, Refusal> {
-    let mut given = url::form_urlencoded::Serializer::new(String::new());
-    for (name, value) in url::form_urlencoded::parse(form).filter(|(_, value)| !value.trim().is_empty()) {
-        if value.contains('\0') {
-            return Err(Code::ValidationFailed.at(&name, NUL));
+    let mut given = Vec::with_capacity(form.len() + 1);
+    for pair in form.split(|byte| *byte == b'&') {
+        match url::form_urlencoded::parse(pair).next().filter(|(_, value)| !value.trim().is_empty()) {
+            Some((name, value)) if value.contains('\0') => return Err(Code::ValidationFailed.at(&name, NUL)),
+            Some(_) => given.extend(pair.iter().chain(b"&")),
+            None => {}
         }
-        given.append_pair(&name, &value);
     }
-    let given = given.finish();
-    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(given.as_bytes())))
-        .map_err(|error| invalid_field(&error.path().to_string(), &error.inner().to_string()))
+    serde_urlencoded::from_bytes(&given).map_err(|error| {
+        let pairs = serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(&given));
+        invalid_field(&path_to_failure::<T>(pairs), &error.to_string())
+    })
 }
 
 /// For `PATCH`: `Some(None)` is a field set to null, and `None`, by `#[serde(default)]`, one left out.
 pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<Option<T>>, D::Error> {
     Option::deserialize(deserializer).map(Some)
+}
+
+/// Tracking the path costs time, so only input that has failed is read again for it.
+fn path_to_failure<'de, T: Deserialize<'de>>(input: impl Deserializer<'de>) -> String {
+    serde_path_to_error::deserialize::<_, T>(input).err().map(|error| error.path().to_string()).unwrap_or_default()
 }
 
 /// serde blames the enclosing object for a missing or repeated field, and names the field in its message.

@@ -126,37 +126,26 @@ impl Limits {
             return Ok(());
         }
         let asked_at = Instant::now();
-        let (granted, window_left) = match sharer {
-            Some(tenant) => self.share_out(limit, &key, wanted, max, tenant).await?,
-            None => {
-                let (count, window_left) = self.count(limit, &key, wanted as i64).await?;
-                ((max as i64 - (count - wanted as i64)).clamp(0, wanted as i64) as u64, window_left)
-            }
-        };
-        if granted < cost {
-            return Err(limit.refusal());
-        }
+        let (count, window_left) = self.count(limit, &key, wanted as i64).await?;
+        let open_to_all = if sharer.is_some() { max - max / 10 } else { max };
+        let granted = (open_to_all as i64 - (count - wanted as i64)).clamp(0, wanted as i64) as u64;
         if granted > cost {
             self.reserves.add(key, Reserve { hits: granted - cost, unreserved: 0, until: asked_at + window_left });
+        } else if granted < cost {
+            let Some(tenant) = sharer else { return Err(limit.refusal()) };
+            return self.take_of_last_tenth(limit, &key, max / 10, tenant).await;
         }
         Ok(())
     }
 
-    /// The hits granted, and the time left in the window.
-    async fn share_out(
-        &self,
-        limit: Limit,
-        key: &str,
-        wanted: u64,
-        max: u64,
-        tenant: &Tenant,
-    ) -> Result<(u64, Duration)> {
+    /// It has a counter of its own, as the limit's counts refusals too.
+    async fn take_of_last_tenth(&self, limit: Limit, key: &str, tenth: u64, tenant: &Tenant) -> Result<()> {
         static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new("share_out", &[include_str!("share_out.lua")]));
-        // The braces put it in the slot of `key`.
-        let own = format!("nh:share:{{{key}}}:{tenant}");
-        let arguments = [wanted, max, limit.window(), LAST_TENTH_SHARE];
-        let (granted, left): (u64, u64) = self.redis.run(&SCRIPT, &[key, &own], |c| c.arg(&arguments)).await?;
-        Ok((granted, Duration::from_millis(left)))
+        // The braces put them in the slot of `key`.
+        let all = format!("nh:share:{{{key}}}");
+        let keys = [key, &all, &format!("{all}:{tenant}")];
+        let is_granted = self.redis.run(&SCRIPT, &keys, |c| c.arg(tenth).arg(LAST_TENTH_SHARE)).await?;
+        if is_granted { Ok(()) } else { Err(limit.refusal()) }
     }
 
     /// Adds to a counter, and gives its value and the time left in its window.

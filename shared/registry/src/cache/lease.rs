@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::FutureExt;
 use notahuman_common::{Error, Result, stores::Script};
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
@@ -30,7 +31,7 @@ pub(super) struct Lease {
 impl Registry {
     pub(super) async fn hold_lease(&self) -> Result<()> {
         let asked_at = Instant::now();
-        if self.is_leased_at(asked_at) { Ok(()) } else { self.renew(asked_at).await }
+        if self.is_leased_at(asked_at) { Ok(()) } else { self.renew(asked_at).boxed().await }
     }
 
     fn is_leased_at(&self, time: Instant) -> bool {

@@ -7,6 +7,7 @@ mod write;
 use std::{collections::VecDeque, sync::Arc};
 
 use entries::{ENTRY_BYTES, Entry};
+use futures_util::FutureExt;
 use moka::sync::Cache;
 use notahuman_common::{
     Result,
@@ -155,7 +156,7 @@ impl Registry {
             return Ok(None);
         }
         let began_in = *self.epoch.lock();
-        let entry = entries::load(&self.db, &cached_as).await?;
+        let entry = entries::load(&self.db, &cached_as).boxed().await?;
         // What was read before a catch-up may be the very thing that it dropped: good for this request alone.
         let epoch = self.epoch.lock();
         match &entry {

@@ -10,7 +10,7 @@ use notahuman_tests::{Layout, directory::KeyDirectory, load::Flows};
 use crate::{
     Options,
     grants::Manner,
-    ours::{Figures, Ours},
+    ours::{Ours, RAISED_LIMITS, Turn, print_medians, ratio},
     peer::Peer,
 };
 
@@ -20,7 +20,7 @@ pub async fn run(options: &Options) -> Result<()> {
     let mut merged = Ours::usual(&[]).await?;
     let mut merged_clients = merged.clients(options.connections).await?;
     let mut registered = ours.clients(options.connections).await?;
-    let mut signers = as_directory(ours.clients(options.connections).await?, &directory)?;
+    let mut signers = Flows::connect(&ours.deployment, &ours.population, options.connections, Some(&directory)).await?;
     let mut peer = if options.no_peer { None } else { Some(Peer::start(options.connections, Manner::Bare).await?) };
     ours.turn(&mut registered, Duration::from_secs(2)).await?;
     ours.turn(&mut signers, Duration::from_secs(1)).await?;
@@ -29,49 +29,46 @@ pub async fn run(options: &Options) -> Result<()> {
     let mut turns: [Vec<_>; 4] = Default::default();
     for _ in 0..options.rounds {
         turns[0].push(ours.turn(&mut registered, options.turn()).await?);
-        turns[1].push(ours.turn(&mut signers, options.turn()).await?);
-        turns[2].push(merged.turn(&mut merged_clients, options.turn()).await?);
         if let Some(peer) = &mut peer {
             turns[3].push(peer.turn(options.turn()).await?);
         }
+        turns[2].push(merged.turn(&mut merged_clients, options.turn()).await?);
+        turns[1].push(ours.turn(&mut signers, options.turn()).await?);
     }
     println!(
         "Medians of {} rounds of {} s, from {} connections:",
         options.rounds, options.seconds, options.connections
     );
-    let (registry, web_bot_auth) =
-        (Figures::print("five processes", &turns[0]), Figures::print("Web Bot Auth", &turns[1]));
-    let (one_process, memory) = (Figures::print("serve all", &turns[2]), ours.memory());
+    let [by_key, by_directory, one_process, theirs] = &turns;
+    print_medians("five processes", by_key);
+    print_medians("Web Bot Auth", by_directory);
+    print_medians("serve all", one_process);
     if let Some(peer) = &peer {
-        let (theirs, their_memory) = (Figures::print("oidc-provider", &turns[3]), peer.memory());
-        let (rate, p99) = (registry.per_second / theirs.per_second, registry.p99 / theirs.p99);
+        print_medians("oidc-provider", theirs);
         println!(
-            "Against the peer: {rate:.2}x the flows/s, {p99:.2}x the p99, {:.2}x its {their_memory:.0} MB. As one process: {:.2}x the flows/s.",
-            memory / their_memory,
-            one_process.per_second / theirs.per_second
+            "Against the peer: {} the flows/s, {} the p99, {:.2}x its {:.0} MB. As one process: {} the flows/s.",
+            ratio(by_key, theirs, Turn::rate),
+            ratio(by_key, theirs, Turn::p99),
+            ours.memory() / peer.memory(),
+            peer.memory(),
+            ratio(one_process, theirs, Turn::rate)
         );
     }
     println!(
-        "Peak memory: {memory:.0} MB, and {:.0} MB as one process. Web Bot Auth costs {:.2}x the CPU.",
+        "Peak memory: {:.0} MB, and {:.0} MB as one process. Web Bot Auth costs {} the CPU.",
+        ours.memory(),
         merged.memory(),
-        web_bot_auth.cpu / registry.cpu
+        ratio(by_directory, by_key, Turn::all_cpu)
     );
     ours.check_events().await?;
     merged.check_events().await?;
     cold_directory().await
 }
 
-fn as_directory(mut clients: Vec<Flows>, directory: &KeyDirectory) -> Result<Vec<Flows>> {
-    for client in &mut clients {
-        client.directory = Some((directory.origin.parse()?, directory.key.clone()));
-    }
-    Ok(clients)
-}
-
 async fn cold_directory() -> Result<()> {
     let directory = KeyDirectory::start(PrivateKey::random()).await;
-    let ours = Ours::usual(&[("OUTBOUND_ALLOW", &directory.origin)]).await?;
-    let mut crowd = as_directory(ours.clients(1000).await?, &directory)?;
+    let ours = Ours::usual(&[("OUTBOUND_ALLOW", &directory.origin), RAISED_LIMITS]).await?;
+    let mut crowd = Flows::connect(&ours.deployment, &ours.population, 1000, Some(&directory)).await?;
     let mut challenges = Vec::new();
     for client in &mut crowd {
         challenges.push(client.create(&ours.population.sites[0].1).await?);

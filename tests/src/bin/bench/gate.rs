@@ -4,6 +4,7 @@ use std::{fmt::Write, process::Command, rc::Rc, time::Duration};
 
 use anyhow::Result;
 use axum::{Json, Router, http::HeaderMap, routing::get};
+use notahuman_common::limits::Limit;
 use notahuman_dev_stores::{Child, free_port};
 use notahuman_protocol::{
     Origin, Timestamp,
@@ -16,14 +17,14 @@ use notahuman_tests::{
     Layout, ORIGIN,
     directory::serve,
     eventually,
-    load::{Connection, Population, Process, Run, Worker},
+    load::{Connection, Population, Process, Run, ShortWindows, Worker},
     text,
 };
 use serde_json::json;
 
 use crate::{
     Options,
-    ours::{Figures, Ours, Turn},
+    ours::{Ours, Turn, print_medians, ratio},
 };
 
 /// Asks about requests by agents that are drawn at random.
@@ -31,6 +32,8 @@ struct Asker {
     connection: Connection,
     line: String,
     credentials: Credentials,
+    /// Only our own server has limits.
+    windows: Option<Rc<ShortWindows>>,
 }
 
 #[derive(Clone)]
@@ -54,17 +57,27 @@ impl Worker for Asker {
                 }
             }
         }
+        if let Some(windows) = &self.windows {
+            windows.advance().await?;
+        }
         self.connection.call(&self.line, &headers, "").await.map(drop)
     }
 }
 
-async fn askers(options: &Options, port: u16, line: &str, credentials: Credentials) -> Result<Vec<Asker>> {
+async fn askers(
+    options: &Options,
+    port: u16,
+    line: &str,
+    credentials: Credentials,
+    windows: Option<&Rc<ShortWindows>>,
+) -> Result<Vec<Asker>> {
     let mut askers = Vec::new();
     for _ in 0..options.connections {
         askers.push(Asker {
             connection: Connection::to(port).await?,
             line: line.into(),
             credentials: credentials.clone(),
+            windows: windows.cloned(),
         });
     }
     Ok(askers)
@@ -75,11 +88,21 @@ pub async fn run(options: &Options) -> Result<()> {
     let (port, site_key) =
         (ours.deployment.replicas[ours.deployment.index_of("verify")].port, &ours.population.sites[0].1);
     let line = &format!("GET /api/v1/gate/{site_key}?origin={ORIGIN}&passes=on");
-    let mut holders = askers(options, port, line, Credentials::Lasting(passes(&ours).await)).await?;
-    let mut signers =
-        askers(options, port, line, Credentials::Signature(ours.population.clone(), ORIGIN.parse()?)).await?;
-    let peer = Peer::start(ours.deployment.folder()).await?;
-    let mut bearers = askers(options, peer.port, "GET /oauth2/auth", Credentials::Lasting(peer.tokens.clone())).await?;
+    let site = &ours.population.sites[0].0;
+    let agents = Vec::from_iter(ours.population.first_agents().iter().map(|agent| format!("{site}:{agent}")));
+    let for_passes = ShortWindows::new(&ours.deployment, &[(Limit::GatePass, &agents)]);
+    let counters = [(Limit::GateAgent, &*agents), (Limit::EventsTenant, &ours.population.tenants)];
+    let for_signatures = ShortWindows::new(&ours.deployment, &counters);
+    let mut holders = askers(options, port, line, Credentials::Lasting(passes(&ours).await), Some(&for_passes)).await?;
+    let mut signers = askers(
+        options,
+        port,
+        line,
+        Credentials::Signature(ours.population.clone(), ORIGIN.parse()?),
+        Some(&for_signatures),
+    )
+    .await?;
+    let mut peer = if options.no_peer { None } else { Some(Peer::start(ours.deployment.folder(), options).await?) };
 
     let (mut turns, mut events): ([Vec<_>; 3], _) = (Default::default(), 2 * ours.population.agents.len() as i64);
     // The first round only warms them up.
@@ -90,19 +113,23 @@ pub async fn run(options: &Options) -> Result<()> {
         };
         turns[0].push(Turn::take(&ours.processes(), &mut signers, duration, stored).await?);
         turns[1].push(Turn::take(&ours.processes(), &mut holders, duration, async |_| Ok(())).await?);
-        let process = [("server", Process::of(&peer.process))];
-        turns[2].push(Turn::take(&process, &mut bearers, duration, async |_| Ok(())).await?);
+        if let Some(Peer { bearers, process }) = &mut peer {
+            turns[2].push(Turn::take(&[("server", Process::of(process))], bearers, duration, async |_| Ok(())).await?);
+        }
     }
     println!(
         "Medians of {} rounds of {} s, from {} connections:",
         options.rounds, options.seconds, options.connections
     );
-    let [signed, on_a_pass, theirs] = [("signed", 0), ("on a pass", 1), ("oauth2-proxy", 2)]
-        .map(|(name, index)| Figures::print(name, &turns[index][1..]));
-    let (signed, on_a_pass) = (signed.cpu / theirs.cpu, on_a_pass.cpu / theirs.cpu);
-    println!(
-        "Against the peer, with our stores: {signed:.2}x the CPU for a signed request, and {on_a_pass:.2}x on a pass."
-    );
+    let [signed, on_a_pass, theirs] = turns.each_ref().map(|turns| turns.get(1..).unwrap_or_default());
+    print_medians("signed", signed);
+    print_medians("on a pass", on_a_pass);
+    if peer.is_none() {
+        return Ok(());
+    }
+    print_medians("oauth2-proxy", theirs);
+    let (signed, on_a_pass) = (ratio(signed, theirs, Turn::all_cpu), ratio(on_a_pass, theirs, Turn::all_cpu));
+    println!("Against the peer, with our stores: {signed} the CPU for a signed request, and {on_a_pass} on a pass.");
     Ok(())
 }
 
@@ -121,13 +148,12 @@ async fn passes(ours: &Ours) -> Rc<[String]> {
 
 /// oauth2-proxy with no log of requests. It checks a token's signature each time, and keeps neither a replay guard nor events.
 struct Peer {
-    port: u16,
-    tokens: Rc<[String]>,
+    bearers: Vec<Asker>,
     process: Option<Child>,
 }
 
 impl Peer {
-    async fn start(folder: &std::path::Path) -> Result<Self> {
+    async fn start(folder: &std::path::Path, options: &Options) -> Result<Self> {
         let (key, port) = (PrivateKey::random(), free_port());
         let discovery = async |headers: HeaderMap| {
             let issuer = format!("http://{}", headers["host"].to_str().unwrap());
@@ -158,6 +184,7 @@ impl Peer {
             let signature = key.sign(&input).to_bytes();
             format!("authorization: Bearer {}\r\n", with_signature(input, &signature))
         };
-        Ok(Self { port, tokens: (0..40).map(token).collect(), process: Some(process) })
+        let tokens = Credentials::Lasting((0..40).map(token).collect());
+        Ok(Self { bearers: askers(options, port, "GET /oauth2/auth", tokens, None).await?, process: Some(process) })
     }
 }

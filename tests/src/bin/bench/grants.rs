@@ -12,7 +12,7 @@ use notahuman_protocol::{
 };
 use notahuman_tests::{
     ORIGIN,
-    load::{Connection, Worker, field},
+    load::{Connection, ShortWindows, Worker, field, networks},
 };
 
 /// A server, and who may call it.
@@ -24,6 +24,8 @@ pub struct Endpoints {
     /// Its id and its secret.
     pub site: (String, String),
     pub agents: Vec<(String, PrivateKey)>,
+    /// Only our own server has limits.
+    pub windows: Option<Rc<ShortWindows>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,8 +58,7 @@ impl Client {
         };
         let grant =
             format!("{target}grant_type=client_credentials&client_assertion_type={ASSERTION_TYPE}&client_assertion=");
-        for index in 0..count {
-            let network = format!("198.19.{}.{}", index / 256, index % 256);
+        for network in networks(count).iter().cycle().take(count) {
             let headers = format!("content-type: application/x-www-form-urlencoded\r\nx-forwarded-for: {network}\r\n");
             clients.push(Self {
                 connection: Connection::to(endpoints.port).await?,
@@ -88,6 +89,9 @@ impl Worker for Client {
         let (line, form) = (format!("POST {}", self.endpoints.token), self.grant.1.clone() + &self.assertion());
         let grant = self.connection.call(&line, &self.grant.0, &form).await?;
         let form = self.introspection.1.clone() + field(grant, r#""access_token":""#)?;
+        if let Some(windows) = &self.endpoints.windows {
+            windows.advance().await?;
+        }
         let line = format!("POST {}", self.endpoints.introspection);
         let answer = self.connection.call(&line, &self.introspection.0, &form).await?;
         ensure!(answer.contains(r#""active":true"#), "the token is not active: {answer}");

@@ -23,13 +23,13 @@ struct Options {
     #[arg(required = true)]
     cases: Vec<String>,
     /// Of each turn of load
-    #[arg(long, default_value_t = 10)]
+    #[arg(long, default_value_t = 5)]
     seconds: u64,
-    #[arg(long, default_value_t = 3)]
+    #[arg(long, default_value_t = 7)]
     rounds: usize,
     #[arg(long, default_value_t = 64)]
     connections: usize,
-    /// Leave the peer out of `flows`
+    /// Leave the peer out of `flows`, `gate` and `oauth`
     #[arg(long)]
     no_peer: bool,
     /// Millions of events at which `reads` measures

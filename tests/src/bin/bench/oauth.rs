@@ -3,48 +3,64 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use notahuman_tests::{Layout, load::Run};
+use notahuman_common::limits::Limit;
+use notahuman_tests::{
+    Layout,
+    load::{Run, ShortWindows, networks},
+};
 use serde_json::json;
 
 use crate::{
     Options,
     grants::{Client, Endpoints, Manner},
-    ours::{Figures, Ours, Turn},
+    ours::{Ours, Turn, print_medians, ratio},
     peer::Peer,
 };
 
 pub async fn run(options: &Options) -> Result<()> {
     let mut ours = Ours::start(Layout::Split(1), &[], 0, 40).await?;
-    let mut clients = Client::connect(endpoints(&ours).await, Manner::AsOurs, options.connections).await?;
-    let mut peer = Peer::start(options.connections, Manner::AsOurs).await?;
+    let mut clients =
+        Client::connect(endpoints(&ours, options.connections).await, Manner::AsOurs, options.connections).await?;
+    let mut peer = if options.no_peer { None } else { Some(Peer::start(options.connections, Manner::AsOurs).await?) };
     turn(&mut ours, &mut clients, Duration::from_secs(2)).await?;
 
     let (mut our_turns, mut their_turns) = (Vec::new(), Vec::new());
     for _ in 0..options.rounds {
         our_turns.push(turn(&mut ours, &mut clients, options.turn()).await?);
-        their_turns.push(peer.turn(options.turn()).await?);
+        if let Some(peer) = &mut peer {
+            their_turns.push(peer.turn(options.turn()).await?);
+        }
     }
     println!(
         "Medians of {} rounds of {} s, from {} connections:",
         options.rounds, options.seconds, options.connections
     );
-    let (figures, theirs) =
-        (Figures::print("five processes", &our_turns), Figures::print("oidc-provider", &their_turns));
-    println!(
-        "Against the peer: {:.2}x the flows/s, {:.2}x the p99, {:.2}x its {:.0} MB.",
-        figures.per_second / theirs.per_second,
-        figures.p99 / theirs.p99,
-        ours.memory() / peer.memory(),
-        peer.memory()
-    );
+    print_medians("five processes", &our_turns);
+    if let Some(peer) = peer {
+        print_medians("oidc-provider", &their_turns);
+        println!(
+            "Against the peer: {} the flows/s, {} the p99, {:.2}x its {:.0} MB.",
+            ratio(&our_turns, &their_turns, Turn::rate),
+            ratio(&our_turns, &their_turns, Turn::p99),
+            ours.memory() / peer.memory(),
+            peer.memory()
+        );
+    }
     ours.check_events().await
 }
 
-async fn endpoints(Ours { deployment, population, .. }: &Ours) -> Endpoints {
+async fn endpoints(Ours { deployment, population, .. }: &Ours, connections: usize) -> Endpoints {
     let site = population.owner.site().await;
     population.owner.set_policy(&site, json!({ "default": "allow", "oauth": true })).await;
     let path = format!("/oauth/{}", site.key);
+    let counters: [(_, &[_]); _] = [
+        (Limit::VerifyNetwork, &networks(connections)),
+        (Limit::VerifyAgent, &population.first_agents()),
+        (Limit::EventsTenant, &population.tenants),
+        (Limit::VerifySite, &[site.id.clone()]),
+    ];
     Endpoints {
+        windows: Some(ShortWindows::new(deployment, &counters)),
         port: deployment.replicas[deployment.index_of("verify")].port,
         audience: format!("{}{path}", deployment.issuer),
         token: format!("{path}/token"),

@@ -11,6 +11,9 @@ use notahuman_tests::{
     load::{Flows, Population, Process, Run, Worker, drive, median},
 };
 
+/// For the cases that are not about a verification's cost, and whose few callers would meet the limits.
+pub const RAISED_LIMITS: (&str, &str) = ("LIMIT_SCALE", "100000");
+
 pub struct Turn {
     pub run: Run,
     /// Microseconds for each flow, by process.
@@ -33,35 +36,39 @@ impl Turn {
         };
         Ok(Self { cpu: processes.iter().zip(before).map(each).collect(), run })
     }
-}
 
-/// The medians of several turns.
-pub struct Figures {
-    pub per_second: f64,
-    pub p99: f64,
-    pub cpu: f64,
-}
-
-impl Figures {
-    pub fn print(name: &str, turns: &[Turn]) -> Self {
-        let of = |figure: &dyn Fn(&Turn) -> f64| median(turns.iter().map(figure));
-        let figures = Self {
-            per_second: of(&|turn| turn.run.per_second()),
-            p99: of(&|turn| turn.run.percentile(0.99)),
-            cpu: of(&|turn| turn.cpu.iter().map(|(_, cpu)| cpu).sum()),
-        };
-        let by_process =
-            turns[0].cpu.iter().enumerate().map(|(at, (name, _))| format!("{name} {:.0}", of(&|turn| turn.cpu[at].1)));
-        println!(
-            "{name:14} {:6.0} flows/s   p50 {:5.1} ms   p99 {:5.1} ms   CPU {:4.0} µs a flow ({})",
-            figures.per_second,
-            of(&|turn| turn.run.percentile(0.5)),
-            figures.p99,
-            figures.cpu,
-            by_process.collect::<Vec<_>>().join(", "),
-        );
-        figures
+    pub fn rate(&self) -> f64 {
+        self.run.per_second()
     }
+
+    pub fn p99(&self) -> f64 {
+        self.run.percentile(0.99)
+    }
+
+    pub fn all_cpu(&self) -> f64 {
+        self.cpu.iter().map(|(_, cpu)| cpu).sum()
+    }
+}
+
+/// The median of the ratios between each of our turns and theirs of the same round, as the machine's speed drifts.
+pub fn ratio(ours: &[Turn], theirs: &[Turn], figure: fn(&Turn) -> f64) -> String {
+    let ratios = Vec::from_iter(ours.iter().zip(theirs).map(|(ours, theirs)| figure(ours) / figure(theirs)));
+    let (least, most) = (ratios.iter().copied().fold(f64::MAX, f64::min), ratios.iter().copied().fold(0.0, f64::max));
+    format!("{:.2}x ({least:.2} to {most:.2})", median(ratios))
+}
+
+pub fn print_medians(name: &str, turns: &[Turn]) {
+    let of = |figure: &dyn Fn(&Turn) -> f64| median(turns.iter().map(figure));
+    let by_process =
+        turns[0].cpu.iter().enumerate().map(|(at, (name, _))| format!("{name} {:.0}", of(&|turn| turn.cpu[at].1)));
+    println!(
+        "{name:14} {:6.0} flows/s   p50 {:5.1} ms   p99 {:5.1} ms   CPU {:4.0} µs a flow ({})",
+        of(&Turn::rate),
+        of(&|turn| turn.run.percentile(0.5)),
+        of(&Turn::p99),
+        of(&Turn::all_cpu),
+        by_process.collect::<Vec<_>>().join(", "),
+    );
 }
 
 pub struct Ours {
@@ -73,9 +80,8 @@ pub struct Ours {
 }
 
 impl Ours {
-    /// The limits are raised, and still counted.
     pub async fn start(layout: Layout, settings: &[(&str, &str)], sites: usize, agents: usize) -> Result<Self> {
-        let mut deployment = Deployment::start(layout, &[&[("LIMIT_SCALE", "100000")], settings].concat());
+        let mut deployment = Deployment::start(layout, settings);
         let population = Population::seed(&deployment, sites, agents).await?;
         // Started afresh, so that peak memory is the load's, and not that of hashing the owners' passwords.
         deployment.launch();
@@ -88,7 +94,7 @@ impl Ours {
     }
 
     pub async fn clients(&self, count: usize) -> Result<Vec<Flows>> {
-        Flows::connect(&self.deployment, &self.population, count).await
+        Flows::connect(&self.deployment, &self.population, count, None).await
     }
 
     pub fn server(&self) -> Process {

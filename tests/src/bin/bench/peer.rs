@@ -51,6 +51,7 @@ impl Peer {
             introspection: "/token/introspection".into(),
             site: ("site".into(), SITE_SECRET.into()),
             agents: keys.into_iter().enumerate().map(|(index, key)| (format!("c{index}"), key)).collect(),
+            windows: None,
         };
         let clients = Client::connect(endpoints, manner, connections).await?;
         let mut peer = Self { clients, server: Some(server), redis: Some(redis), _folder: folder };

@@ -8,17 +8,36 @@ use std::{
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use notahuman_protocol::{id, key::base64url};
-use notahuman_tests::load::{Connection, Worker, drive, field};
+use notahuman_tests::{
+    Layout,
+    load::{Connection, Flows, Worker, drive, field, median},
+};
 
 use crate::{Options, ours::Ours};
 
-/// Flows begin on a schedule, whether or not earlier ones have finished, as real visitors do.
+/// Each has a connection to each of three services.
+const CROWD: usize = 6000;
+
+/// Five processes at their peak, in turns with twice that load.
 pub async fn overload(options: &Options) -> Result<()> {
-    let mut ours = Ours::usual(&[]).await?;
-    let peak = ours.turn(&mut ours.clients(options.connections).await?, options.turn()).await?.run.per_second();
-    let idle = RefCell::new(ours.clients(8000).await?);
+    // With fewer sites, the thousands of proofs that are under way at once would meet `verify.site`.
+    let ours = Ours::start(Layout::Split(1), &[], 16, 40).await?;
+    let (mut steady, crowd) = (ours.clients(options.connections).await?, RefCell::new(ours.clients(CROWD).await?));
+    drive(&mut steady, Duration::from_secs(2)).await?;
+    let mut shares = Vec::new();
+    for _ in 0..options.rounds {
+        let peak = drive(&mut steady, options.turn()).await?.per_second();
+        shares.push(100.0 * offer(2.0 * peak, &crowd, options).await? / peak);
+        println!("That is {:.0}% of the peak, {peak:.0}.", shares[shares.len() - 1]);
+    }
+    println!("The median is {:.0}%; peak memory {:.0} MB.", median(shares), ours.memory());
+    Ok(())
+}
+
+/// Flows begin on a schedule, whether or not earlier ones have finished, as real visitors do. Gives the rate served.
+async fn offer(rate: f64, idle: &RefCell<Vec<Flows>>, options: &Options) -> Result<f64> {
     let (served, refused, slowest_refusal) = (Cell::new(0.0), Cell::new(0), Cell::new(Duration::ZERO));
-    let flow = async |mut client: notahuman_tests::load::Flows| {
+    let flow = async |mut client: Flows| {
         let began = Instant::now();
         match client.once().await {
             Ok(()) => served.set(served.get() + 1.0),
@@ -36,7 +55,7 @@ pub async fn overload(options: &Options) -> Result<()> {
     while began.elapsed() < options.turn() {
         tokio::select! {
             Some(done) = flows.next() => done?,
-            _ = tick.tick() => while started < began.elapsed().as_secs_f64() * 2.0 * peak && let Some(client) = idle.borrow_mut().pop() {
+            _ = tick.tick() => while started < began.elapsed().as_secs_f64() * rate && let Some(client) = idle.borrow_mut().pop() {
                 flows.push(flow(client));
                 started += 1.0;
             },
@@ -46,17 +65,11 @@ pub async fn overload(options: &Options) -> Result<()> {
     // As for the peak, the flows under way are finished and counted, with the time that takes.
     while flows.next().await.transpose()?.is_some() {}
     let goodput = served.get() / began.elapsed().as_secs_f64();
-    println!(
-        "Peak {peak:.0} flows/s. Offered {offered:.0}, it served {goodput:.0}: {:.0}% of the peak.",
-        100.0 * goodput / peak
+    let (refused, slowest) = (refused.get(), slowest_refusal.get());
+    print!(
+        "Offered {offered:.0} flows/s, it served {goodput:.0}; {refused} got a 503, the slowest after {slowest:.2?}. "
     );
-    println!(
-        "{} flows got a 503, the slowest after {:?}; peak memory {:.0} MB.",
-        refused.get(),
-        slowest_refusal.get(),
-        ours.server().memory("VmHWM")
-    );
-    Ok(())
+    Ok(goodput)
 }
 
 struct Junk {
@@ -116,7 +129,7 @@ pub async fn flood(options: &Options) -> Result<()> {
             site_key: ours.population.sites[0].1.to_string(),
         });
     }
-    for _ in 0..2 * options.rounds {
+    for _ in 0..options.rounds {
         let (real, junk) = tokio::try_join!(drive(&mut real, options.turn()), drive(&mut junk, options.turn()))?;
         let (memory, p99) = (ours.server().memory("VmRSS"), real.percentile(0.99));
         println!(

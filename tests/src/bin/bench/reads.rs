@@ -9,7 +9,10 @@ use notahuman_tests::{
     load::{Connection, Run},
 };
 
-use crate::{Options, ours::Ours};
+use crate::{
+    Options,
+    ours::{Ours, RAISED_LIMITS},
+};
 
 /// Rows `$3` to `$4` of a history of 89 days, in which one event in 20 failed and one in 50 is of test mode.
 const FILL: &str = "
@@ -36,7 +39,7 @@ const DERIVE: &str = "
     analyze";
 
 pub async fn run(options: &Options) -> Result<()> {
-    let ours = Ours::start(Layout::All(1), &[], 4, 40).await?;
+    let ours = Ours::start(Layout::All(1), &[RAISED_LIMITS], 4, 40).await?;
     let sites = Vec::from_iter(ours.population.sites.iter().map(|site| &site.0));
     let agents = Vec::from_iter(ours.population.agents.iter().map(|agent| &agent.0));
     sqlx::query("select add_event_partition(current_date - n) from generate_series(-1, 89) n")

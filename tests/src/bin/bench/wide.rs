@@ -15,7 +15,7 @@ use notahuman_tests::{
 
 use crate::{
     Options,
-    ours::{Figures, Ours},
+    ours::{Ours, RAISED_LIMITS, Turn, print_medians, ratio},
 };
 
 pub async fn against_the_usual(case: &str, options: &Options) -> Result<()> {
@@ -44,9 +44,12 @@ pub async fn against_the_usual(case: &str, options: &Options) -> Result<()> {
             turns.push(side.turn(&mut clients, options.turn()).await?);
         }
     }
-    let (usual, other) = (Figures::print("usual", &sides[0].1), Figures::print(case, &sides[1].1));
-    let (rate, cpu, memory) = (other.per_second / usual.per_second, other.cpu / usual.cpu, sides[1].0.memory());
-    println!("{rate:.2}x the flows/s and {cpu:.2}x the CPU; it peaked at {memory:.0} MB.");
+    let (usual, other) = (&sides[0].1, &sides[1].1);
+    print_medians("usual", usual);
+    print_medians(case, other);
+    let (rate, cpu, memory) =
+        (ratio(other, usual, Turn::rate), ratio(other, usual, Turn::all_cpu), sides[1].0.memory());
+    println!("{rate} the flows/s and {cpu} the CPU; it peaked at {memory:.0} MB.");
     sides[1].0.check_events().await
 }
 
@@ -81,7 +84,7 @@ pub async fn catch_up() -> Result<()> {
 }
 
 pub async fn polls() -> Result<()> {
-    let ours = Ours::usual(&[]).await?;
+    let ours = Ours::usual(&[RAISED_LIMITS]).await?;
     let commands_a_second = async || {
         let before = ours.redis_info("total_commands_processed").await?;
         tokio::time::sleep(Duration::from_secs(6)).await;

@@ -18,8 +18,9 @@ pub const SHARDS: usize = 16;
 /// Defines `history()`, `memory()` and the thresholds of memory, for the scripts that follow it.
 pub const LUA_PRELUDE: &str = include_str!("prelude.lua");
 
-pub fn shard_key(shard: usize, name: impl std::fmt::Display) -> String {
-    format!("nh:{{{shard}}}:{name}")
+pub fn shard_key(shard: usize, name: &str) -> String {
+    const TAGS: [&str; SHARDS] = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14", "15"];
+    ["nh:{", TAGS[shard], "}:", name].concat()
 }
 
 /// The span of one call to Redis.
