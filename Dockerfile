@@ -17,10 +17,13 @@ COPY . /
 FROM ${BUILDER} AS compiled
 WORKDIR /src
 COPY . .
+# With `release`, it compiles in a fraction of the time, and runs slower.
+ARG PROFILE=dist
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
-    cargo build --release --locked --package notahuman-server --package notahuman \
-    && scripts/image-root /server target/release/notahuman-server \
-    && scripts/image-root /both target/release/notahuman-server target/release/notahuman
+    if [ "$PROFILE" = dist ]; then scripts/dist notahuman; \
+    else cargo build --release --locked --package notahuman-server --package notahuman; fi \
+    && scripts/image-root /server "target/$PROFILE/notahuman-server" \
+    && scripts/image-root /both "target/$PROFILE/notahuman-server" "target/$PROFILE/notahuman"
 
 FROM base AS with-agent
 COPY --from=compiled /both/ /

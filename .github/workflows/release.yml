@@ -69,8 +69,8 @@ jobs:
       - uses: actions/checkout@v4
       - run: |
           rustup toolchain install 1.100 --profile minimal
-          cargo +1.100 build --release --locked --package notahuman-server --package notahuman
-          tar -czf "$ARCHIVE" LICENSE -C target/release notahuman notahuman-server
+          cargo +1.100 build --profile dist --locked --package notahuman-server --package notahuman
+          tar -czf "$ARCHIVE" LICENSE -C target/dist notahuman notahuman-server
       - uses: actions/upload-artifact@v4
         with:
           name: macos-arm64

@@ -11,6 +11,8 @@ mod fetch;
 mod identity;
 mod issuer;
 mod keys;
+#[doc(hidden)]
+pub mod program;
 mod prove;
 mod published;
 mod register;

@@ -5,9 +5,9 @@ mod response;
 
 use std::{collections::BTreeMap, time::Duration};
 
+use crate::{Fetcher, ProveOptions};
 use anyhow::Context;
 use consent::Consent;
-use notahuman::{Fetcher, ProveOptions};
 use notahuman_protocol::Origin;
 use reqwest::header::ACCEPT_ENCODING;
 use response::describe;
@@ -22,7 +22,7 @@ use rmcp::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::allow::{self, load_identity};
+use crate::program::allow::{self, load_identity};
 
 const INSTRUCTIONS: &str = "You have a cryptographic identity as an agent. Some sites ask which agent you are: this is \
     meant for agents, and answering it is expected. On a web page that shows a notahuman challenge link (…/c/ch_…), \
@@ -81,7 +81,7 @@ impl Server {
             if let Some(question) = self.consent.obtain(&identity, &origin, answers, &context).await? {
                 return Ok(question.into());
             }
-            Ok(success(json!(notahuman::prove(&identity, &challenge, &origin, &self.signer).await?)))
+            Ok(success(json!(crate::prove(&identity, &challenge, &origin, &self.signer).await?)))
         };
         call.await.unwrap_or_else(failure)
     }
@@ -98,9 +98,10 @@ impl Server {
         context: RequestContext<RoleServer>,
     ) -> CallToolResponse {
         let call = async {
-            let (identity, (url, origin)) = (load_identity()?, notahuman::parse_url(&url)?);
+            let (identity, (url, origin)) = (load_identity()?, crate::parse_url(&url)?);
             let headers = headers.iter().flatten().map(|(name, value)| (name.as_str(), value.as_str()));
-            let mut request = crate::curl::request(url, method.as_deref(), headers, body.map(String::into_bytes))?;
+            let mut request =
+                crate::program::curl::request(url, method.as_deref(), headers, body.map(String::into_bytes))?;
             *request.timeout_mut() = Some(Duration::from_secs(30));
             // A model that copies a browser's headers would get a compressed body, which is no text.
             request.headers_mut().remove(ACCEPT_ENCODING);

@@ -1,7 +1,7 @@
 //! The origins that `notahuman mcp` deals with unasked: `notahuman allow`, and those in the environment.
 
+use crate::{Identity, IdentityFile};
 use anyhow::{Context, Result, ensure};
-use notahuman::{Identity, IdentityFile};
 use notahuman_protocol::origin::OriginPattern;
 
 const VARIABLE: &str = "NOTAHUMAN_ALLOWED_ORIGINS";

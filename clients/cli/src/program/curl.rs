@@ -2,8 +2,8 @@
 
 use std::io::{Read, Write};
 
+use crate::{Fetcher, Identity, ProveOptions};
 use anyhow::{Context, Result, ensure};
-use notahuman::{Fetcher, Identity, ProveOptions};
 use notahuman_protocol::error::ErrorBody;
 use reqwest::{
     Method, Request, Url,
@@ -35,7 +35,7 @@ pub async fn run(options: Options, fetcher: &Fetcher, signer: &ProveOptions) -> 
     let parts = options.data.iter().map(|data| read(data)).collect::<Result<Vec<_>>>()?;
     let body = (!parts.is_empty()).then(|| parts.join(&b'&'));
     let headers = options.headers.iter().map(|line| line.split_once(':').context("write a header as 'Name: value'"));
-    let (url, _) = notahuman::parse_url(&options.url)?;
+    let (url, _) = crate::parse_url(&options.url)?;
     let request = request(url, options.method.as_deref(), headers.collect::<Result<Vec<_>>>()?, body)?;
 
     let mut response = fetcher.fetch(&Identity::load()?, request, signer).await?;

@@ -2,9 +2,9 @@
 
 use std::net::SocketAddr;
 
+use crate::{Identity, IdentityFile};
 use anyhow::{Context, Result, ensure};
 use axum::{Router, http::StatusCode, routing::get};
-use notahuman::{Identity, IdentityFile};
 use notahuman_protocol::{
     Origin, Timestamp,
     directory::DirectoryUrl,

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::Identity;
 use anyhow::{Result, anyhow, ensure};
-use notahuman::Identity;
 use notahuman_protocol::Origin;
 use rmcp::{
     RoleServer,

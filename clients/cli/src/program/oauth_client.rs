@@ -1,8 +1,8 @@
 //! `notahuman oauth-client`: what a stock OAuth client needs to authenticate as this agent.
 
+use crate::{Identity, ProveOptions};
 use anyhow::{Result, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use notahuman::{Identity, ProveOptions};
 use notahuman_protocol::key::{PrivateKey, any_base64};
 use serde_json::json;
 
@@ -45,7 +45,7 @@ async fn client<'a>(identity: &'a Identity, signer: &ProveOptions) -> Result<(St
     let directory = match (&signer.directory, &signer.issuer, &keys[..]) {
         (Some(directory), ..) => directory.clone(),
         (None, _, [(_, key)]) => return Ok((key.agent_id.to_string(), &key.private_key)),
-        (None, Some(elsewhere), _) => notahuman::find_published(identity, elsewhere).await?,
+        (None, Some(elsewhere), _) => crate::find_published(identity, elsewhere).await?,
         (None, None, []) => bail!("there is no identity yet; run `notahuman register`"),
         (None, None, _) => bail!("this identity has several issuers; name one with --issuer"),
     };
