@@ -74,6 +74,7 @@ impl Wiring {
         if service.has_any(&[S::Challenge]) {
             let state = ChallengeService::new(challenges.clone(), draining.clone());
             this.run(state.clone().listen(redis.clone()));
+            this.run(this.guard.clone().follow_load(redis.clone()));
             this.serve(notahuman_challenge_service::routes(), state);
         }
         if service.has_any(&[S::Verify, S::Token]) {
@@ -84,6 +85,7 @@ impl Wiring {
                 // At once, so that the first signed request is not taken for one from before Redis's history.
                 let (watcher, draining) = (challenges.clone(), draining.clone());
                 tokio::spawn(async move { draining.run_until_cancelled(watcher.store.watch_history()).await });
+                this.run(this.guard.clone().report_load(redis.clone()));
                 this.run(usage.clone().queue_each_second());
                 let outbound = Outbound::new(settings.outbound_origins()?);
                 this.serve(

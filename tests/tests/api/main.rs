@@ -2,6 +2,7 @@
 
 mod accounts;
 mod agents;
+mod backpressure;
 mod challenges;
 mod cli;
 mod conventions;

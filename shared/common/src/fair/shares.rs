@@ -36,6 +36,10 @@ impl Shares {
         is_granted.then(|| Share { of: self.clone(), tenant, amount })
     }
 
+    pub fn is_half_full(&self) -> bool {
+        self.held.lock().total > self.capacity / 2
+    }
+
     fn grant(&self, held: &mut Held, tenant: &Tenant, amount: usize) -> bool {
         let own = held.by_tenant.get(tenant).copied().unwrap_or(0);
         let fits = own + amount <= (self.capacity - (held.total - own)) * self.percent / 100;
@@ -68,7 +72,7 @@ impl Share {
 
     /// Whether more than half of what this is a share of is held.
     pub fn is_of_half_full(&self) -> bool {
-        self.of.held.lock().total > self.of.capacity / 2
+        self.of.is_half_full()
     }
 
     /// Makes this `amount` of `tenant`'s. If that does not fit, it stays as it was.

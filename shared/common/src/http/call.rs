@@ -58,6 +58,7 @@ pub(super) struct Arrival {
 pub(super) struct Slot {
     pub share: Option<Share>,
     pub extra_time: Duration,
+    pub is_verify_behind: bool,
 }
 
 impl std::ops::Deref for Call {
@@ -139,7 +140,7 @@ impl Call {
     /// network has its share of that.
     pub fn wait_in(&self, queue: &Arc<Shares>, extra_time: Duration) -> bool {
         let Some(share) = queue.take(self.network.tenant(), 1) else { return false };
-        *self.slot.lock() = Slot { share: Some(share), extra_time };
+        *self.slot.lock() = Slot { share: Some(share), extra_time, ..Slot::default() };
         true
     }
 

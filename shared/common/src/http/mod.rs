@@ -1,5 +1,6 @@
 //! HTTP plumbing: connections, the layers that every request passes through, and strict reading of input.
 
+mod backpressure;
 mod call;
 mod connection;
 mod extract;

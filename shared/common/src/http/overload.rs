@@ -17,7 +17,7 @@ use axum::{
 };
 use notahuman_protocol::Code;
 
-use super::Call;
+use super::{Call, call::Slot};
 use crate::{
     Error, Result,
     fair::{Share, Shares},
@@ -31,13 +31,18 @@ const MAX_IN_PROGRESS: usize = 4096;
 
 /// One for a process. It refuses every request until it is opened.
 pub struct LoadGuard {
-    in_progress: Arc<Shares>,
+    pub(super) in_progress: Arc<Shares>,
+    pub(super) is_verify_behind: AtomicBool,
     is_open: AtomicBool,
 }
 
 impl LoadGuard {
     pub fn closed() -> Arc<Self> {
-        Arc::new(Self { in_progress: Shares::new(MAX_IN_PROGRESS, 25), is_open: AtomicBool::new(false) })
+        Arc::new(Self {
+            in_progress: Shares::new(MAX_IN_PROGRESS, 25),
+            is_verify_behind: false.into(),
+            is_open: false.into(),
+        })
     }
 
     pub fn open(&self) {
@@ -52,15 +57,20 @@ impl LoadGuard {
     }
 }
 
-/// As a handler's argument, it refuses the request while the process is half full, when other routes are still served.
+/// As a handler's argument, it refuses the request while this process or all of verify is half full, when other routes are still served.
 pub struct ShedFirst;
 
 impl<S: Sync> FromRequestParts<S> for ShedFirst {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let is_half_full = Call::of(&parts.extensions).slot.lock().share.as_ref().is_some_and(Share::is_of_half_full);
-        if is_half_full { Err(overloaded()) } else { Ok(Self) }
+        let call = Call::of(&parts.extensions);
+        let slot = call.slot.lock();
+        if slot.is_verify_behind || slot.share.as_ref().is_some_and(Share::is_of_half_full) {
+            Err(overloaded())
+        } else {
+            Ok(Self)
+        }
     }
 }
 
@@ -75,7 +85,9 @@ pub(super) async fn limit(State(guard): State<Arc<LoadGuard>>, request: Request,
         call.route.get_or_init(|| route.clone());
     }
     guard.check_open()?;
-    call.slot.lock().share = Some(guard.in_progress.take(call.network.tenant(), 1).ok_or_else(overloaded)?);
+    let share = Some(guard.in_progress.take(call.network.tenant(), 1).ok_or_else(overloaded)?);
+    *call.slot.lock() =
+        Slot { share, is_verify_behind: guard.is_verify_behind.load(Ordering::Relaxed), ..Slot::default() };
     let (mut handler, mut allowed) = (pin!(next.run(request)), DEADLINE);
     while !allowed.is_zero() {
         if let Ok(response) = tokio::time::timeout(allowed, &mut handler).await {
