@@ -1,13 +1,11 @@
 // The audit log and the list of members, in a large organisation. Run by `scripts/bench teams`.
-import { parseArgs } from "node:util";
-import { PASSWORD, signUp } from "./support/actors.js";
+import { signUp } from "./support/actors.js";
 import { psql } from "./support/history.js";
-import { measure, printHeadings, timeGet } from "./support/measure.js";
+import { measure, printHeadings, readOptions, timeRequest } from "./support/measure.js";
 import { startProduct } from "./support/product.js";
 
 const defaults = { entries: "1000000", members: "1000", rounds: "300", profile: "release" };
-const options = Object.fromEntries(Object.entries(defaults).map(([name, value]) => [name, { type: "string", default: value }]));
-const { entries, members, rounds, profile } = parseArgs({ options }).values;
+const { entries, members, rounds, profile } = readOptions(defaults);
 
 const product = await startProduct({ LIMIT_SCALE: "100" }, { profile, isProxied: false });
 try {
@@ -27,8 +25,6 @@ try {
     from generate_series(1, ${entries}) n`, "-c", "vacuum analyze", "-c", "checkpoint");
   const [old, actor] = psql(product, "-c", "select id, actor_id from audit_entries where before ? 'policy' order by created_at offset 100 limit 1").trim().split("|");
 
-  const { access_token } = await product.call("POST", "/auth/v1/token?grant_type=password", { email: owner.email, password: PASSWORD });
-  const headers = { cookie: `notahuman_access=${access_token}`, authorization: `Bearer ${access_token}` };
   printHeadings();
   for (const [name, path] of Object.entries({
     "audit page": "/audit",
@@ -43,7 +39,7 @@ try {
     "API: audit, 200 entries": "/api/v1/audit?limit=200",
     "API: all members": `/api/v1/organizations/${user.id}/members`,
   })) {
-    await measure(name, 20, rounds, () => timeGet(product.issuer + path, headers));
+    await measure(name, 20, rounds, () => timeRequest(product.issuer + path, owner.headers));
   }
 } finally {
   await product.stop();

@@ -1,14 +1,12 @@
 // How soon the widget shows a proof, and how fast pages render over a long history. Run by `scripts/bench pages`.
 import assert from "node:assert/strict";
-import { parseArgs } from "node:util";
 import { challengeUrl, openShop, signIn, signUp } from "./support/actors.js";
 import { addHistory } from "./support/history.js";
-import { measure, printHeadings, timeGet } from "./support/measure.js";
+import { measure, printHeadings, readOptions, timeRequest } from "./support/measure.js";
 import { startProduct, withPage } from "./support/product.js";
 
 const defaults = { events: "1000000", sites: "3", agents: "50", rounds: "200", profile: "release" };
-const options = Object.fromEntries(Object.entries(defaults).map(([name, value]) => [name, { type: "string", default: value }]));
-const { events, sites: siteCount, agents, rounds, profile } = parseArgs({ options }).values;
+const { events, sites: siteCount, agents, rounds, profile } = readOptions(defaults);
 
 const product = await startProduct({ LIMIT_SCALE: "100" }, { profile, isProxied: false });
 const shop = await openShop(product);
@@ -52,7 +50,7 @@ try {
       "one agent": `/agents/${agent.id}`,
       "API reference": "/reference",
     })) {
-      await measure(name, 50, rounds, () => timeGet(product.issuer + path, { cookie }));
+      await measure(name, 50, rounds, () => timeRequest(product.issuer + path, { cookie }));
     }
 
     const began = performance.now();

@@ -173,9 +173,9 @@ def free_port():
 
 
 @contextmanager
-def running(command, url, cwd=None, **variables):
+def running(command, url, cwd=None, log=None, **variables):
     """Runs a server, from when `url` answers with anything but a server's error."""
-    with subprocess.Popen(command, cwd=cwd, env={**os.environ, **variables}) as server:
+    with subprocess.Popen(command, cwd=cwd, env={**os.environ, **variables}, stdout=log, stderr=log) as server:
         try:
             deadline = time.monotonic() + 120
             while url and not _answers(url):

@@ -13,6 +13,8 @@ export async function signUp(product, email = `${randomUUID()}@example.com`) {
   return {
     email,
     call,
+    /** Its session, for pages and for the API. */
+    headers: { cookie: `notahuman_access=${access_token}`, authorization: `Bearer ${access_token}` },
     async site(origin, name = "Shop") {
       const { site, secret } = await call("POST", "/sites", { name, origins: [origin] });
       return { ...site, secret };

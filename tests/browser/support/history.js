@@ -7,16 +7,14 @@ export function psql(product, ...options) {
   return execFileSync("sh", ["-c", script, product.folder, ...options], { encoding: "utf8" });
 }
 
+/** Runs a script that defines the view `made`. Its `:projection` is the product's own statement, so the rollups are the real ones. */
+export function project(product, script, variables) {
+  const statement = readFileSync(new URL("../../../shared/events/src/insert.sql", import.meta.url), "utf8");
+  const all = { ...variables, projection: statement.replace(/select unnest\(.*\{on_conflict\}/s, "table made") };
+  return psql(product, ...Object.entries(all).flatMap(([name, value]) => ["-v", `${name}=${value}`]), "-f", script);
+}
+
 /** `sites` take turns, and of `agents` a few are much busier than the rest. */
 export function addHistory(product, { events, sites, agents }) {
-  const projection = readFileSync(new URL("../../../shared/events/src/insert.sql", import.meta.url), "utf8");
-  const variables = {
-    events,
-    agents,
-    sites: `{${sites.map((site) => site.id)}}`,
-    // The product's own statement, so that the rollups are the ones that it would make.
-    projection: projection.replace(/select unnest\(.*\{on_conflict\}/s, "table made"),
-  };
-  const options = Object.entries(variables).flatMap(([name, value]) => ["-v", `${name}=${value}`]);
-  psql(product, ...options, "-f", `${import.meta.dirname}/history.sql`);
+  project(product, `${import.meta.dirname}/history.sql`, { events, agents, sites: `{${sites.map((site) => site.id)}}` });
 }

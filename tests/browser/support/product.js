@@ -73,6 +73,7 @@ export async function startProduct(settings = {}, { profile = "debug", isProxied
     folder,
     output,
     program,
+    pid: server.pid,
 
     /** Its output and its log, since it became ready. */
     printed: () => printed,
