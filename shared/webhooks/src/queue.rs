@@ -2,7 +2,7 @@
 
 use notahuman_common::{Result, stores::postgres};
 use serde_json::Value;
-use sqlx::{PgConnection, PgPool};
+use sqlx::{PgConnection, PgPool, Postgres, Transaction};
 use uuid::Uuid;
 
 use crate::message;
@@ -25,21 +25,35 @@ pub(crate) struct Attempt {
     pub body: String,
 }
 
+/// A plan is mostly made while the queue is empty, and is kept when it fills. So it must use the indexes, whatever the
+/// statistics say. Forbidding a step raises a plan's cost, which would have it compiled each time.
+async fn begin(db: &PgPool) -> Result<Transaction<'static, Postgres>> {
+    let mut transaction = postgres::begin(db).await?;
+    let settings = "set local enable_seqscan = off; set local jit = off; set local statement_timeout = '5s'";
+    sqlx::raw_sql(settings).execute(&mut *transaction).await?;
+    Ok(transaction)
+}
+
 /// Leases up to `room` webhooks that have something to send, those that have waited longest first.
 pub(crate) async fn lease(db: &PgPool, room: usize) -> Result<Vec<Uuid>> {
     let lease = sqlx::query_scalar(
         "update webhook_senders set leased_until = now() + make_interval(secs => $2) where webhook_id = any(array(
-             select s.webhook_id from webhook_senders s join webhooks w on w.id = s.webhook_id
-             where leased_until <= now() and paused_until <= now() and disabled_reason is null
-                 and coalesce(
-                     (select true from webhook_items where webhook_id = w.id limit 1),
-                     (select true from webhook_deliveries where webhook_id = w.id and status = 'pending' and next_attempt_at <= now() limit 1)
-                 )
-                 and (select true from enabled_organizations where id = organization_id)
-             order by leased_until limit $1 for no key update of s skip locked
+             select webhook_id from webhook_senders s
+             where leased_until <= now() and paused_until <= now()
+                 and case when coalesce(
+                     (select true from webhook_items where webhook_id = s.webhook_id limit 1),
+                     (select true from webhook_deliveries where webhook_id = s.webhook_id and status = 'pending' and next_attempt_at <= now() limit 1)
+                 ) then (
+                     select (select true from enabled_organizations where id = organization_id)
+                     from webhooks where id = s.webhook_id and disabled_reason is null
+                 ) end
+             order by leased_until limit $1 for no key update skip locked
          )) returning webhook_id",
     );
-    Ok(lease.bind(room as i64).bind(LEASE_SECONDS).fetch_all(db).await?)
+    let mut transaction = begin(db).await?;
+    let leased = lease.bind(room as i64).bind(LEASE_SECONDS).fetch_all(&mut *transaction).await?;
+    transaction.commit().await?;
+    Ok(leased)
 }
 
 pub(crate) async fn release(db: &PgPool, webhook: Uuid) -> Result<()> {
@@ -49,7 +63,7 @@ pub(crate) async fn release(db: &PgPool, webhook: Uuid) -> Result<()> {
 
 /// A delivery that is due, or else a new one of the oldest items. Also renews the lease.
 pub(crate) async fn next(db: &PgPool, webhook: Uuid) -> Result<Option<Attempt>> {
-    let mut transaction = postgres::begin(db).await?;
+    let mut transaction = begin(db).await?;
     let renew = sqlx::query(
         "update webhook_senders set leased_until = now() + make_interval(secs => $2) from webhooks w
          where webhook_id = $1 and w.id = $1 and disabled_reason is null",
@@ -75,14 +89,16 @@ async fn due(db: &mut PgConnection, webhook: Uuid) -> Result<Option<Attempt>> {
 
 /// Turns the oldest item, and those of its type that follow, into a delivery. False if there is none.
 async fn gather(db: &mut PgConnection, webhook: Uuid) -> Result<bool> {
+    // Otherwise Postgres may sort a whole backlog for each delivery.
+    sqlx::raw_sql("set local enable_sort = off").execute(&mut *db).await?;
     let take = sqlx::query_as(
         "with oldest as (
-             select position, sum(bytes) over (order by position) as total, bytes from webhook_items
+             select ctid, sum(bytes) over (order by position) as total, bytes from webhook_items
              where webhook_id = $1 and type = (select type from webhook_items where webhook_id = $1 order by position limit 1)
              order by position limit $2
          ), taken as (
              delete from webhook_items
-             where webhook_id = $1 and position = any(array(select position from oldest where total <= greatest($3, bytes)))
+             where ctid = any(array(select ctid from oldest where total <= greatest($3, bytes)))
              returning position, type, item
          )
          select type, item from taken order by position",

@@ -10,7 +10,11 @@ use notahuman_common::{
     outbound::{self, Outbound},
 };
 use sqlx::PgPool;
-use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
+use tokio::{
+    sync::Semaphore,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 use url::Url;
 use uuid::Uuid;
 
@@ -50,7 +54,14 @@ impl Sender {
                 for webhook in self.stored(queue::lease(&self.db, AT_ONCE - serving.len())).await.unwrap_or_default() {
                     serving.spawn(self.clone().serve(webhook));
                 }
-                sleep(POLL).await;
+                if serving.len() < AT_ONCE {
+                    sleep(POLL).await;
+                } else {
+                    // More are likely to be waiting.
+                    let half_done =
+                        async { while serving.join_next().await.is_some() && serving.len() > AT_ONCE / 2 {} };
+                    let _ = timeout(POLL, half_done).await;
+                }
             }
         };
         tokio::join!(dispatch, sweep::repeat(&self.db));
@@ -101,7 +112,7 @@ impl Sender {
     /// Runs a step in Postgres, in its turn and with a deadline.
     async fn stored<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
         let _turn = self.connections.acquire().await;
-        let done = tokio::time::timeout(TIMEOUT, step).await;
+        let done = timeout(TIMEOUT, step).await;
         done.map_err(|cause| notahuman_common::Error::unavailable("postgres", cause))?
     }
 }

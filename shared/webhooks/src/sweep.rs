@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use notahuman_common::{Result, stores::postgres::delete_in_batches};
 use sqlx::PgPool;
+use uuid::Uuid;
 
 use crate::{deliveries::KEPT, settings};
 
@@ -34,12 +35,18 @@ async fn sweep(db: &PgPool) -> Result<()> {
     let orphaned = "not exists (select from webhooks w where w.id = webhook_id)";
     delete_in_batches(db, "webhook_items", orphaned).await?;
     delete_in_batches(db, "webhook_deliveries", orphaned).await?;
-    let old = format!(
-        "status <> 'pending' and (last_attempt_at < now() - interval '7 days' or id in (
-             select id from (
-                 select id, row_number() over (partition by webhook_id, status order by created_at desc) as age from webhook_deliveries
-             ) as numbered where age > {KEPT}
-         ))"
+    delete_in_batches(db, "webhook_deliveries", "status <> 'pending' and last_attempt_at < now() - interval '7 days'")
+        .await?;
+    let overfull = sqlx::query_as::<_, (Uuid, String)>(
+        "select webhook_id, status from webhook_deliveries where status <> 'pending' group by 1, 2 having count(*) > $1",
     );
-    Ok(delete_in_batches(db, "webhook_deliveries", &old).await?)
+    for (webhook, status) in overfull.bind(KEPT).fetch_all(db).await? {
+        let trim = sqlx::query(
+            "delete from webhook_deliveries where status = $2 and ctid = any(array(
+                 select ctid from webhook_deliveries where webhook_id = $1 and status = $2 order by created_at desc offset $3
+             ))",
+        );
+        trim.bind(webhook).bind(status).bind(KEPT).execute(db).await?;
+    }
+    Ok(())
 }

@@ -247,3 +247,33 @@ async fn none_is_lost_when_the_events_service_and_postgres_are_killed() {
     };
     eventually("every proof and every change is delivered", has_all).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn more_webhooks_than_a_replica_serves_are_all_served_and_trimmed() {
+    let (receiver, mut deployment) = start().await;
+    let (owner, db) = (deployment.account().await, deployment.db().await);
+    receiver.subscribe(&owner.api, "/many", &["proof.*"]).await;
+    let seed = sqlx::raw_sql(
+        "insert into webhook_deliveries (webhook_id, type, body, items, status, created_at, last_attempt_at, next_attempt_at)
+         select id, 'old', '', n, status, now() - n * interval '1 minute', now() - days * interval '1 day', null
+         from webhooks, (values ('delivered', 130, 0), ('failed', 3, 0), ('failed', 2, 8)) as kinds (status, count, days),
+             generate_series(1, count) n;
+         with added as (
+             insert into webhooks (organization_id, url, types, secret)
+             select organization_id, url, types, secret from webhooks, generate_series(1, 300) returning id
+         ), senders as (insert into webhook_senders table added)
+         insert into webhook_items (webhook_id, type, item) select id, 'proof.verified', json_build_object('id', id) from added",
+    );
+    seed.execute(&db).await.unwrap();
+    let served = || receiver.items("/many", "proof.verified").iter().map(Value::to_string).collect::<BTreeSet<_>>();
+    eventually("each has its item", async || (served().len() == 300).then_some(())).await;
+
+    // A replica sweeps as it starts.
+    deployment.spawn(deployment.index_of("events"));
+    let kept = "select status, count(*), max(items) from webhook_deliveries where type = 'old' group by 1 order by 1";
+    eventually("the old deliveries are trimmed", async || {
+        let kept: Vec<(String, i64, i32)> = sqlx::query_as(kept).fetch_all(&db).await.unwrap();
+        (kept == [("delivered".into(), 100, 100), ("failed".into(), 3, 3)]).then_some(())
+    })
+    .await;
+}
