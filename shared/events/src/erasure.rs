@@ -38,15 +38,26 @@ const AGENT_STEP: &str = step!(
      ), changed as (table deleted union all table blanked)"
 );
 
-const DERIVED: [&str; 4] = [
-    "delete from site_usage where ctid = any(array(select ctid from site_usage where site_id = any($1) limit 5000))",
-    "delete from event_rollups where ctid = any(array(select ctid from event_rollups where site_id = any($1) limit 5000))",
-    "delete from event_daily_rollups where ctid = any(array(select ctid from event_daily_rollups where site_id = any($1) limit 5000))",
-    "delete from events_set_aside where ctid = any(array(
+/// One step along a site's counts, from the hour `$2`. It gives the hour that it reaches. A step that began at the
+/// start would pass over all the dead rows of those before it.
+macro_rules! counts_step {
+    ($table:literal) => {
+        concat!(
+            "with page as (select ctid, hour from ",
+            $table,
+            " where site_id = $1 and hour >= $2 order by hour limit 5000), deleted as (delete from ",
+            $table,
+            " where ctid = any(array(select ctid from page))) select max(hour) from page"
+        )
+    };
+}
+
+const COUNTS_STEPS: [&str; 3] =
+    [counts_step!("site_usage"), counts_step!("event_rollups"), counts_step!("event_daily_rollups")];
+const SET_ASIDE_STEP: &str = "delete from events_set_aside where ctid = any(array(
          select ctid from events_set_aside
          where exists (select from unnest($1::text[]) as subject where position(convert_to(subject, 'UTF8') in payload) > 0) limit 100
-     ))",
-];
+     ))";
 
 /// Deletes the sites' events and counts, and takes the agents' names from other sites' events. Says how many events
 /// that changed. `event_streams` holds only ids and times, and stays to show where late events have landed.
@@ -63,8 +74,14 @@ pub async fn erase(db: &PgPool, subjects: &[String]) -> Result<i64> {
             total += changed;
         }
     }
-    for step in DERIVED {
-        while sqlx::query(step).bind(subjects).execute(db).await?.rows_affected() > 0 {}
+    for site in subjects.iter().filter(|subject| subject.parse::<SiteId>().is_ok()) {
+        for step in COUNTS_STEPS {
+            let mut reached = Some(Timestamp::from_seconds(0));
+            while let Some(from) = reached {
+                reached = sqlx::query_scalar(step).bind(site).bind(from).fetch_one(db).await?;
+            }
+        }
     }
+    while sqlx::query(SET_ASIDE_STEP).bind(subjects).execute(db).await?.rows_affected() > 0 {}
     Ok(total)
 }

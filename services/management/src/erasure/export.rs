@@ -91,8 +91,11 @@ impl Export {
 
     /// Adds to the open list, an item a line.
     async fn items(&self, items: &[impl Serialize + Sync], is_first: &mut bool) -> Result<()> {
-        let line = |item| format!("{}\n{}", if std::mem::take(is_first) { "" } else { "," }, json!(item));
-        let lines: String = items.iter().map(line).collect();
+        let mut lines = String::new();
+        for item in items {
+            lines += if std::mem::take(is_first) { "\n" } else { ",\n" };
+            lines += &serde_json::to_string(item).map_err(|_| Code::InternalError)?;
+        }
         self.write(lines).await
     }
 

@@ -256,6 +256,11 @@ async fn erasing_takes_an_owners_fresh_sign_in_and_orphans_nobody() {
          from events, generate_series(1, 10500) as n where site_id = $1",
     );
     copy.bind(&site.id).execute(&db).await.unwrap();
+    let usage = sqlx::query(
+        "insert into site_usage select $1, date_trunc('hour', now()) - n / 6000 * interval '1 hour', '', 'a' || n, '', 'anonymous', 0, 1
+         from generate_series(1, 13000) as n",
+    );
+    usage.bind(&site.id).execute(&db).await.unwrap();
     let export = owner.api.act(&format!("{path}/export")).await.ok();
     assert_eq!(export["organizations"][0]["events"].as_array().unwrap().len(), 10_501);
 
@@ -265,7 +270,9 @@ async fn erasing_takes_an_owners_fresh_sign_in_and_orphans_nobody() {
     assert_eq!(site.spend(&token).await.status / 100, 4);
     key.get("sites").await.refused(401, "INVALID_SESSION");
     member.api.get(&path).await.refused(404, "NOT_FOUND");
-    let events = format!("events where site_id = '{}'", site.id);
-    eventually("its events are gone", async || (count(&db, &events).await == 0).then_some(())).await;
+    for table in ["events", "site_usage", "event_rollups", "event_daily_rollups"] {
+        let rows = format!("{table} where site_id = '{}'", site.id);
+        eventually(&format!("{table} has none of it"), async || (count(&db, &rows).await == 0).then_some(())).await;
+    }
     assert_eq!(fresh.get(&format!("agents/{}", agent.id)).await.ok()["agent"]["status"], "active");
 }
