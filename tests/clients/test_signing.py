@@ -94,6 +94,16 @@ def test_waits_within_its_bound_and_signs_again(signer, max_wait, status, reques
     assert {request.body for request in seen} == {b"an order"}
 
 
+def test_waits_for_a_directory_that_is_busy(signer, world, serve):
+    world.register()
+    busy = {"code": "SIGNATURE_AGENT_UNAVAILABLE", "message": "Try again in 1 s.", "details": {"retry_after": 1}}
+    issuer = serve(lambda _: (502, {"content-type": "application/json"}, {"error": busy}))
+    world.identity.write_text(world.identity.read_text().replace(world.issuer, issuer))
+    offer = {"www-authenticate": f'NotAHuman challenge="{issuer}/c/ch_{"a" * 26}"'}
+    answers = iter([(401, offer, ""), (200, {}, "")])
+    assert signer("fetch_waiting", serve(lambda _: next(answers)), 60) == 200
+
+
 def test_as_httpx_auth_it_follows_a_redirect_only_on_its_origin(world, application, serve):
     origin, proofs = application
 

@@ -167,6 +167,9 @@ fn asked_wait(outcome: &Result<Response>) -> Option<Duration> {
         Err(Error::Refused(refusal)) if refusal.code == Code::RateLimited => {
             refusal.details.as_ref().and_then(|details| details["retry_after"].as_u64()).unwrap_or(60)
         }
+        Err(Error::Refused(refusal)) if refusal.code == Code::SignatureAgentUnavailable => {
+            refusal.details.as_ref()?["retry_after"].as_u64()?
+        }
         Err(Error::Refused(refusal)) if refusal.code == Code::ServiceUnavailable => 1,
         _ => return None,
     };

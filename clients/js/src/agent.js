@@ -156,5 +156,6 @@ function askedWait(outcome) {
     return [429, 503].includes(outcome.status) ? Number(outcome.headers.get("retry-after") ?? NaN) : NaN;
   }
   if (outcome.error?.code === "RATE_LIMITED") return outcome.error.details?.retry_after ?? 60;
+  if (outcome.error?.code === "SIGNATURE_AGENT_UNAVAILABLE") return outcome.error.details?.retry_after ?? NaN;
   return outcome.error?.code === "SERVICE_UNAVAILABLE" ? 1 : NaN;
 }

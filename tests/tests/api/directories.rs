@@ -34,6 +34,7 @@ async fn hosting(settings: &[(&str, &str)]) -> (Deployment, String, Files) {
     let origin = serve(Router::new().fallback(async move |uri: Uri| {
         match uri.path() {
             "/slow" => std::future::pending().await,
+            "/busy" => StatusCode::SERVICE_UNAVAILABLE.into_response(),
             "/moved" => Redirect::temporary(WELL_KNOWN_PATH).into_response(),
             path => (
                 [("cache-control", "no-store")],
@@ -150,6 +151,18 @@ async fn a_private_address_is_not_fetched_unless_it_is_allowed() {
         (&refusal.refused(502, "SIGNATURE_AGENT_UNAVAILABLE")["details"]["step"], directory.fetches()),
         (&json!("fetch"), 0)
     );
+}
+
+#[tokio::test]
+async fn only_a_busy_directory_is_worth_waiting_for() {
+    let (deployment, origin, _) = hosting(&[]).await;
+    let (site, key) = (deployment.account().await.site().await, PrivateKey::random());
+    for (path, is_busy) in [("/busy", true), ("/busy", true), ("/missing", false)] {
+        let reply =
+            Signer::new(&key, &site.challenge().await).from(&format!("{origin}{path}")).send(&site.client).await;
+        let wait = reply.refused(502, "SIGNATURE_AGENT_UNAVAILABLE")["details"]["retry_after"].as_u64();
+        assert_eq!(wait.is_some_and(|seconds| seconds > 0), is_busy, "{path}");
+    }
 }
 
 #[tokio::test]

@@ -126,4 +126,6 @@ def _asked_wait(outcome: httpx.Response | NotAHumanError) -> int | None:
         return int(seconds) if outcome.status_code in (429, 503) and seconds.isdecimal() else None
     if outcome.code == "RATE_LIMITED":
         return (outcome.details or {}).get("retry_after", 60)
+    if outcome.code == "SIGNATURE_AGENT_UNAVAILABLE":
+        return (outcome.details or {}).get("retry_after")
     return 1 if outcome.code == "SERVICE_UNAVAILABLE" else None

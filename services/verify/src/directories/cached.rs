@@ -7,7 +7,7 @@ use std::{
 
 use notahuman_common::{Error, Result};
 use notahuman_protocol::{
-    Code, Invalid, Timestamp,
+    Code, Invalid, Refusal, Timestamp,
     directory::{Directory, DirectoryUrl},
     httpsig::Step,
     key::PublicKey,
@@ -26,7 +26,7 @@ pub type Choice<'a> = &'a (dyn Fn(&Directory, i64) -> Result<PublicKey, Invalid>
 
 pub struct Cached {
     /// The keys and the time until which they may stand in, or why there are none.
-    pub keys: Result<(Arc<Directory>, Instant), String>,
+    pub keys: Result<(Arc<Directory>, Instant), Failure>,
     /// Whether it ever had keys. A revoked agent that keeps trying is then no stranger guessing at its host's URLs.
     pub was_good: bool,
     checked_at: Instant,
@@ -34,9 +34,12 @@ pub struct Cached {
 }
 
 pub fn unavailable(url: &DirectoryUrl, why: &str) -> Error {
-    let message = format!("The key directory could not be used: {why}. Correct that and try again.");
-    let refusal = Step::Fetch.refuses(Code::SignatureAgentUnavailable.because(message));
-    refusal.with("directory", url.location().as_str()).into()
+    refusal(url, why, "Correct that and try again").into()
+}
+
+fn refusal(url: &DirectoryUrl, why: &str, advice: &str) -> Refusal {
+    let message = format!("The key directory could not be used: {why}. {advice}.");
+    Step::Fetch.refuses(Code::SignatureAgentUnavailable.because(message)).with("directory", url.location().as_str())
 }
 
 impl Cached {
@@ -46,9 +49,9 @@ impl Cached {
                 let fresh_for = max_age.clamp(MIN_FRESH, MAX_FRESH);
                 (Ok((Arc::new(directory), now + fresh_for + GRACE)), fresh_for)
             }
-            Err(Failure { why, is_gone }) => {
-                let last_good = before.filter(|_| !is_gone).and_then(|before| before.keys.clone().ok());
-                (last_good.filter(|(_, until)| now + RETRY_FAILURE_AFTER <= *until).ok_or(why), RETRY_FAILURE_AFTER)
+            Err(failure) => {
+                let last_good = before.filter(|_| !failure.is_gone()).and_then(|before| before.keys.clone().ok());
+                (last_good.filter(|(_, until)| now + RETRY_FAILURE_AFTER <= *until).ok_or(failure), RETRY_FAILURE_AFTER)
             }
         };
         let was_good = keys.is_ok() || before.is_some_and(|before| before.was_good);
@@ -63,11 +66,20 @@ impl Cached {
     }
 
     pub fn key(&self, url: &DirectoryUrl, choose: Choice<'_>) -> Result<PublicKey> {
-        let (directory, _) = self.keys.as_ref().map_err(|why| unavailable(url, why))?;
+        let (directory, _) = self.keys.as_ref().map_err(|failure| self.explain(url, failure))?;
         choose(directory, Timestamp::now().seconds()).map_err(|why| {
             let refusal = Code::KeyUnknown.because(format!("The key directory {why}. Check the key and its id."));
             Step::Key.refuses(refusal).with("directory", url.location().as_str()).into()
         })
+    }
+
+    /// A busy directory is never our own 503, or any stranger could raise an operator's alerts.
+    fn explain(&self, url: &DirectoryUrl, failure: &Failure) -> Error {
+        if !failure.is_busy() {
+            return unavailable(url, &failure.why);
+        }
+        let seconds = self.fresh_for.saturating_sub(self.checked_at.elapsed()).as_secs() + 1;
+        refusal(url, &failure.why, &format!("Try again in {seconds} s")).with("retry_after", seconds).into()
     }
 }
 
@@ -88,7 +100,8 @@ mod tests {
 
     #[test]
     fn a_directory_that_is_gone_keeps_no_copy() {
-        let (now, gone) = (Instant::now(), Failure { why: "it answered 410".into(), is_gone: true });
+        let (now, gone) =
+            (Instant::now(), Failure { why: "it answered 410".into(), status: Some(reqwest::StatusCode::GONE) });
         let cached = Cached::after(Err(gone), Some(&fetched(60, now)), now);
         assert!(cached.keys.is_err() && cached.was_good);
     }

@@ -13,16 +13,27 @@ const ACCEPT: &str = "application/http-message-signatures-directory+json, applic
 const MAX_BYTES: usize = 64_000;
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(300);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Failure {
     pub why: String,
+    pub status: Option<StatusCode>,
+}
+
+impl Failure {
     /// The server says that there is no such directory, which is an answer and not an outage.
-    pub is_gone: bool,
+    pub fn is_gone(&self) -> bool {
+        matches!(self.status, Some(StatusCode::NOT_FOUND | StatusCode::GONE))
+    }
+
+    /// The server says to come back later.
+    pub fn is_busy(&self) -> bool {
+        matches!(self.status, Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE))
+    }
 }
 
 impl From<String> for Failure {
     fn from(why: String) -> Self {
-        Self { why, is_gone: false }
+        Self { why, status: None }
     }
 }
 
@@ -36,10 +47,7 @@ pub async fn fetch(request: RequestBuilder) -> Result<(Vec<u8>, Duration), Failu
             status if status.is_redirection() => {
                 return Err("it redirects, and redirects are not followed".to_owned().into());
             }
-            status => {
-                let is_gone = matches!(status, StatusCode::NOT_FOUND | StatusCode::GONE);
-                return Err(Failure { why: format!("it answered {status}"), is_gone });
-            }
+            status => return Err(Failure { why: format!("it answered {status}"), status: Some(status) }),
         }
         let body = read_body(&mut response, MAX_BYTES).await?;
         let caching = response.headers().get(header::CACHE_CONTROL).and_then(|value| value.to_str().ok());
