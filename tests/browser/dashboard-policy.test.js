@@ -41,3 +41,16 @@ story("one rule admits a company's agents, and OAuth's URLs appear once it is on
   await press(page, "Save policy");
   assert.deepEqual(await policy(), saved);
 });
+
+story("the editor warns of a policy with too many rules for its form", async (page, owner) => {
+  const site = await owner.site("example.com");
+  const open = async (length) => {
+    const rules = Array.from({ length }, (_, n) => ({ effect: "deny", actions: [`a${n}`] }));
+    await owner.call("PATCH", `/sites/${site.id}`, { policy: { default: "allow", rules } });
+    await page.goto(`/sites/${site.id}/policy`);
+    return page.locator(".notice.warn", { hasText: "so large that the form may be refused" }).count();
+  };
+  assert.deepEqual([await open(250), await open(185)], [1, 0]);
+  await Promise.all([page.waitForEvent("load"), page.locator("[value=add]").click()]);
+  assert.equal(await page.locator("[name=effect]").count(), 186);
+});

@@ -1,12 +1,14 @@
 //! What a form sent.
 
+use std::collections::HashMap;
+
 use axum::http::Method;
 use notahuman_common::{Error, Result, http::Call};
 use notahuman_protocol::{Code, key::base64url, parse_field, secret::sha256};
 
 /// The fields of a POST's body, or of a GET's query.
 pub struct Form {
-    fields: Vec<(String, String)>,
+    fields: HashMap<String, Vec<String>>,
     is_posted: bool,
 }
 
@@ -14,11 +16,15 @@ impl Form {
     pub fn of(call: &Call) -> Result<Self> {
         let is_posted = call.method == Method::POST;
         let encoded = if is_posted { call.body()? } else { call.uri.query().unwrap_or_default().as_bytes() };
-        Ok(Self { fields: url::form_urlencoded::parse(encoded).into_owned().collect(), is_posted })
+        let mut fields = HashMap::<_, Vec<_>>::new();
+        for (name, value) in url::form_urlencoded::parse(encoded).into_owned() {
+            fields.entry(name).or_default().push(value);
+        }
+        Ok(Self { fields, is_posted })
     }
 
     pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.fields.iter().filter(move |(field, _)| field == name).map(|(_, value)| value.as_str())
+        self.fields.get(name).into_iter().flatten().map(String::as_str)
     }
 
     /// Empty if it was not sent.

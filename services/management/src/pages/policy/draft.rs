@@ -1,6 +1,8 @@
 //! A policy as typed, which need not be valid yet.
 
-use notahuman_common::Result;
+use std::collections::HashSet;
+
+use notahuman_common::{Result, http::MAX_BODY};
 use notahuman_protocol::{
     Code, parse_field,
     policy::{Policy, Rule},
@@ -53,13 +55,6 @@ impl Condition {
         Self { is_any: list.is_none(), items: list.into_iter().flatten().map(|item| text(item).to_owned()).collect() }
     }
 
-    fn typed(form: &Form, name: &str) -> Self {
-        Self {
-            is_any: form.all("any").any(|ticked| ticked == name),
-            items: form.all(name).flat_map(items).map(str::to_owned).collect(),
-        }
-    }
-
     /// The list of rule `index` that names each `noun`, or none for any.
     fn list(&self, index: usize, noun: &str) -> Result<Option<&[String]>> {
         let problem = match (self.is_any, self.items.is_empty()) {
@@ -109,12 +104,17 @@ impl Draft {
     }
 
     pub fn typed(form: &Form) -> Self {
+        let any: HashSet<_> = form.all("any").collect();
+        let condition = |name: String| Condition {
+            is_any: any.contains(name.as_str()),
+            items: form.all(&name).flat_map(items).map(str::to_owned).collect(),
+        };
         let rules = form.all("effect").enumerate().map(|(index, effect)| DraftRule {
             effect: effect.to_owned(),
-            agents: Condition::typed(form, &format!("agents.{index}")),
-            domains: Condition::typed(form, &format!("domains.{index}")),
-            actions: Condition::typed(form, &format!("actions.{index}")),
-            methods: Condition::typed(form, &format!("methods.{index}")),
+            agents: condition(format!("agents.{index}")),
+            domains: condition(format!("domains.{index}")),
+            actions: condition(format!("actions.{index}")),
+            methods: condition(format!("methods.{index}")),
             quota: form.get(&format!("quota.{index}")).trim().to_owned(),
             per: form.get(&format!("per.{index}")).to_owned(),
             is_shared: !form.get(&format!("shared.{index}")).is_empty(),
@@ -132,6 +132,21 @@ impl Draft {
 
     pub fn is_based_on(&self, policy: &Policy) -> bool {
         self.based_on == Self::stored(policy).based_on
+    }
+
+    /// Whether a browser's form for it, with one more rule, is within the limit on a body.
+    pub fn fits_a_request(&self) -> bool {
+        /// The names of a rule's fields, which are sent even when they are empty.
+        const BYTES_OF_A_RULE: usize = 150;
+        let encoded =
+            |text: &String| url::form_urlencoded::byte_serialize(text.as_bytes()).map(str::len).sum::<usize>();
+        let texts = self.rules.iter().flat_map(|rule| {
+            let lists = [&rule.agents, &rule.domains, &rule.actions, &rule.methods];
+            lists.into_iter().flat_map(|list| &list.items).chain([&rule.note])
+        });
+        // The form's other fields take as much as two rules.
+        (self.rules.len() + 3) * BYTES_OF_A_RULE + texts.map(|text| encoded(text) + "%0D%0A".len()).sum::<usize>()
+            <= MAX_BODY
     }
 
     pub fn rearrange(&mut self, action: &str) {
