@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { after, before } from "node:test";
 import { challengeFor, press, signUp } from "./support/actors.js";
 import { alert, rule, storiesOf } from "./support/dashboard.js";
+import { psql } from "./support/history.js";
 import { startProduct } from "./support/product.js";
 
 let product;
@@ -80,4 +81,21 @@ story("the proxy's configuration is filled in, for one of the site's origins", a
   await page.getByLabel("Public address").fill("other.example");
   await press(page, "Fill it in");
   assert.match(await alert(page), /not one of this site's origins/);
+});
+
+story("a crowd of visitors is counted whole, once a period is chosen", async (page, owner) => {
+  const site = await owner.site("example.com");
+  psql(product, "-c", `
+    insert into site_usage select '${site.id}', date_bin('1 hour', now(), 'epoch'), agent, 'access', 'web_bot_auth', outcome, 0, count from (
+        select 'agent_crowd_' || 10000 + n, 'passed', 2 from generate_series(1, 12000) n
+        union all values ('https://busy.example', 'passed', 5), ('https://busy.example', 'denied', 1), ('', 'throttled', 7), ('', 'anonymous', 9)
+    ) as requests (agent, outcome, count)`);
+  await page.goto(`/sites/${site.id}`);
+  assert.match(await page.innerText("#usage"), /Choose a period/);
+  await page.getByRole("link", { name: "24 hours" }).click();
+  await page.locator(".outcomes").waitFor();
+  assert.deepEqual(await page.locator(".outcomes dd").allTextContents(), ["24,005", "1", "7", "9"]);
+  const rows = page.getByRole("table", { name: "Requests by agent" }).locator("tbody tr");
+  assert.deepEqual(await cells(rows.first()), ["5", "1", "0"]);
+  assert.deepEqual(await cells(rows.filter({ hasText: "Other agents" })), ["23,978", "0", "7"]);
 });

@@ -75,10 +75,12 @@ async function follow() {
   for (let pause = INTERVAL; ; ) {
     await new Promise((done) => setTimeout(done, pause));
     if (document.hidden || !isWanted) continue;
+    const began = performance.now();
     const answer = await reread();
     if (!isWanted) continue;
     const cause = failure(answer);
-    pause = cause ? Math.min(pause * 2, LONGEST_INTERVAL) : INTERVAL;
+    // A page that takes long to make is asked for less often.
+    pause = Math.min(cause ? pause * 2 : Math.max(INTERVAL, 10 * (performance.now() - began)), LONGEST_INTERVAL);
     if (toggle) toggle.checked = !cause;
     if (cause) say(`This page has stopped updating: ${cause}`);
     else say(update(answer.response) ? "" : "Updates are waiting until you click elsewhere.");

@@ -156,6 +156,14 @@ pub async fn look_up(registry: &Registry, ids: &[&str]) -> Result<Vec<PublicAgen
     Ok(agents.bind(ids).fetch_all(&registry.db).await?)
 }
 
+/// The id and the proven domain of each of `ids` that has one.
+#[instrument(name = "agents.domains_of", skip_all, fields(otel.kind = "client", db.system.name = "postgresql"))]
+pub async fn domains_of(registry: &Registry, ids: &[&str]) -> Result<Vec<(String, String)>> {
+    let domains =
+        sqlx::query_as("select agent_id, domain from agent_profiles where agent_id = any($1) and domain is not null");
+    Ok(domains.bind(ids).fetch_all(&registry.db).await?)
+}
+
 pub(crate) async fn find_unrevoked(db: impl PgExecutor<'_>, owner: Uuid, id: &AgentId) -> Result<Agent> {
     load(db, owner, id).await?.unrevoked()
 }

@@ -36,6 +36,7 @@ mod teams;
 mod tokens;
 mod tutorials;
 mod upgrade;
+mod usage;
 mod vectors;
 mod verifier_role;
 mod web_bot_auth;

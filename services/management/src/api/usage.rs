@@ -12,9 +12,11 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use crate::{
-    preview::{self, Change},
+    preview::{Change, Preview},
     state::{Routes, State},
 };
+
+const CHANGES_LISTED: usize = 10_000;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(usage)).routes(routes!(preview_policy))
@@ -40,6 +42,8 @@ struct ProposedPolicy {
 struct PolicyPreview {
     /// The most frequent first.
     changes: Vec<Change>,
+    /// Whether there are more. Only the 10,000 most frequent losses, and as many gains, are listed.
+    truncated: bool,
 }
 
 /// Count a site's requests
@@ -75,7 +79,9 @@ async fn preview_policy(
     proposed: Result<JsonBody<ProposedPolicy>>,
 ) -> Result<Json<PolicyPreview>> {
     let site = sites::find(&state.registry, access.organization, &id).await?;
-    Ok(Json(PolicyPreview {
-        changes: preview::changes(&state, access.organization, &site, &proposed?.0.policy.0).await?,
-    }))
+    let Preview { losses: mut changes, gains, total } =
+        Preview::of(&state, access.organization, &site, &proposed?.0.policy.0, CHANGES_LISTED).await?;
+    changes.extend(gains);
+    changes.sort_by(Change::most_frequent_first);
+    Ok(Json(PolicyPreview { truncated: total > changes.len(), changes }))
 }

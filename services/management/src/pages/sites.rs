@@ -82,7 +82,7 @@ pub async fn show(Member(v, access): Member, Id(id): Id<SiteId>) -> Page {
     let secret = if let Some(Flash::SiteSecret(secret)) = &v.flash { Some(secret.expose()) } else { None };
     let old_secret_ends = sites::old_secret_ends(&v.state.registry, &site).await?;
     let review = Review::of(&v.state, &site.policy).await?;
-    let period = v.call.query::<overview::Scope>()?.period.unwrap_or_default();
+    let period = v.call.query::<overview::Scope>()?.period;
     let (usage, gate) = (SiteUsage::of(&v, access.organization, &site, period).await?, GateSetUp::of(&v, &site));
     v.render(&Details { v: &v, site, secret, old_secret_ends, review, feed, usage, gate })
 }

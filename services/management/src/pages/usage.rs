@@ -1,13 +1,11 @@
 //! The part of a site's page that charts its requests by agent and outcome, and shows the use of each quota.
 
-use std::collections::BTreeMap;
-
 use futures_util::future::try_join_all;
 use notahuman_common::{
     Result,
     limits::{QuotaCounter, QuotaUse},
 };
-use notahuman_events::feed::Period;
+use notahuman_events::feed::{self, Period, UsageByAgent};
 use notahuman_protocol::{Mode, usage::UsageOutcome};
 use notahuman_registry::sites::Site;
 use uuid::Uuid;
@@ -17,12 +15,16 @@ use super::{
     names::{self, Visitor},
 };
 
-const AGENTS_SHOWN: usize = 12;
+const AGENTS_SHOWN: i64 = 12;
+/// More rows than this are added up only for a period that is asked for, so that no crowd of visitors slows the page on
+/// which a site is disabled or its secret rotated.
+const ROWS_UNASKED: i64 = 5000;
 /// Each costs a call to Redis.
 const QUOTAS_SHOWN: usize = 60;
 
 pub struct SiteUsage {
-    pub period: Period,
+    /// `None` if nothing was counted, because that would take long.
+    pub period: Option<Period>,
     pub totals: Counts,
     /// The busiest first.
     pub agents: Vec<(Visitor, Counts)>,
@@ -32,9 +34,8 @@ pub struct SiteUsage {
     pub quotas: Vec<QuotaRow>,
 }
 
-/// By [`UsageOutcome`].
 #[derive(Clone, Copy, Default)]
-pub struct Counts([i64; 4]);
+pub struct Counts(feed::Counts);
 
 pub struct QuotaRow {
     /// The rule's number, and its note.
@@ -53,8 +54,8 @@ impl Counts {
         self.0.iter().sum()
     }
 
-    fn add(&mut self, other: &Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(count, more)| *count += more);
+    fn without(self, part: Self) -> Self {
+        Self(std::array::from_fn(|outcome| self.0[outcome] - part.0[outcome]))
     }
 
     /// Each outcome's part of a bar: where it starts, and its length.
@@ -87,25 +88,23 @@ impl QuotaRow {
 }
 
 impl SiteUsage {
-    pub async fn of(v: &Visit, organization: Uuid, site: &Site, period: Period) -> Result<Self> {
-        let (mut by_agent, [mut totals, mut others, mut anonymous]) = (BTreeMap::new(), [Counts::default(); 3]);
-        for row in v.state.feeds.usage(organization, &site.id, period.start()).await?.usage {
-            let counts = match row.agent_id {
-                Some(id) => by_agent.entry(id).or_default(),
-                None if row.outcome == UsageOutcome::Anonymous => &mut anonymous,
-                None => &mut others,
-            };
-            counts.0[row.outcome as usize] += row.count;
-            totals.0[row.outcome as usize] += row.count;
-        }
-        let mut busiest: Vec<(String, Counts)> = by_agent.into_iter().collect();
-        busiest.sort_by_key(|(_, counts)| -counts.sum());
-        busiest.drain(AGENTS_SHOWN.min(busiest.len())..).for_each(|(_, counts)| others.add(&counts));
+    pub async fn of(v: &Visit, organization: Uuid, site: &Site, asked: Option<Period>) -> Result<Self> {
+        let (feeds, period) = (&v.state.feeds, asked.unwrap_or_default());
+        // A live update throws this part of the page away.
+        let is_counted = !v.is_live_update()
+            && (asked.is_some() || !feeds.usage_exceeds(&site.id, period.start(), ROWS_UNASKED).await?);
+        let UsageByAgent { totals, busiest } = match is_counted {
+            true => feeds.usage_by_agent(organization, &site.id, period.start(), AGENTS_SHOWN).await?,
+            false => UsageByAgent::default(),
+        };
+        let (totals, mut anonymous) = (Counts(totals), Counts::default());
+        anonymous.0[UsageOutcome::Anonymous as usize] = totals.of(&UsageOutcome::Anonymous);
+        let others = busiest.iter().fold(totals.without(anonymous), |rest, (_, counts)| rest.without(Counts(*counts)));
         let ids: Vec<_> = busiest.iter().map(|(id, _)| id.as_str()).collect();
         let visitors = names::named(&v.state.registry, organization, &ids).await?;
         let quotas = quotas(v, site, &visitors).await?;
-        let agents = visitors.into_iter().zip(busiest.into_iter().map(|(_, counts)| counts)).collect();
-        Ok(Self { period, totals, agents, others, anonymous, quotas })
+        let agents = visitors.into_iter().zip(busiest.into_iter().map(|(_, counts)| Counts(counts))).collect();
+        Ok(Self { period: is_counted.then_some(period), totals, agents, others, anonymous, quotas })
     }
 
     /// The length of the longest bar.

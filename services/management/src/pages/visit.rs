@@ -157,8 +157,13 @@ impl Visit {
     fn take_flash(&self) -> Option<Flash> {
         let (path, flash): (String, Flash) = serde_json::from_str(&self.cookies.get("flash")?).ok()?;
         // Another tab's page, or its live update, must not use it up.
-        let is_ours = path == self.call.uri.path() && self.call.header("x-live-update").is_none();
+        let is_ours = path == self.call.uri.path() && !self.is_live_update();
         is_ours.then(|| self.cookies.clear("flash")).map(|()| flash)
+    }
+
+    /// Whether a script asks, which takes only the parts that are marked `data-live`.
+    pub fn is_live_update(&self) -> bool {
+        self.call.header("x-live-update").is_some()
     }
 
     /// The secret that the last action made, which is shown this once.

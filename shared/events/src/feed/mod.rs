@@ -7,16 +7,19 @@ mod usage;
 use std::{sync::Arc, time::Duration};
 
 use notahuman_common::{Error, Result, fair::Turns};
-use notahuman_protocol::{Timestamp, id::SiteId};
+use notahuman_protocol::{Code, Timestamp, id::SiteId};
 use notahuman_registry::owners::{self, Owned};
 use sqlx::{PgPool, Postgres, Transaction};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, mpsc};
 use tracing::{Instrument, instrument};
 use uuid::Uuid;
 
 pub use list::{Event, Filter, Page};
 pub use summary::{Bucket, Failure, Period, Summary, TopAgent};
-pub use usage::{Usage, UsageRow};
+pub use usage::{Counts, Requests, Usage, UsageByAgent, UsageRow};
+
+/// With the default `work_mem`, adding up 100,000 agents spills to disk. Compiling a query takes longer than it saves.
+const BEGIN: &str = "begin; set local statement_timeout = '2.5s'; set local work_mem = '16MB'; set local jit = off";
 
 /// A read's cost grows with its organisation's history, so only a few run at once, and fewer for one organisation.
 pub struct Feeds {
@@ -51,8 +54,35 @@ impl Feeds {
 
     /// The requests to one of the organisation's sites, in the hours that begin at `since` or later.
     pub async fn usage(&self, owner: Uuid, site: &SiteId, since: Timestamp) -> Result<Usage> {
-        let site = site.clone();
-        self.in_turn(owner, move |db, owned| usage::read_usage(db, owned, site, since)).await
+        self.at_site(owner, site, move |db, site| usage::read_usage(db, site, since)).await
+    }
+
+    /// The totals of the same requests, and those of the `agents` busiest agents.
+    pub async fn usage_by_agent(
+        &self,
+        owner: Uuid,
+        site: &SiteId,
+        since: Timestamp,
+        agents: i64,
+    ) -> Result<UsageByAgent> {
+        self.at_site(owner, site, move |db, site| usage::read_by_agent(db, site, since, agents)).await
+    }
+
+    /// Whether adding those requests up would read more than `rows` rows. The caller has checked whose site it is.
+    pub async fn usage_exceeds(&self, site: &SiteId, since: Timestamp, rows: i64) -> Result<bool> {
+        usage::exceeds(&self.db, site, since, rows).await
+    }
+
+    /// Sends the same requests of `agents`, or of all agents, in no order. `since` is a whole hour.
+    pub async fn send_requests(
+        &self,
+        owner: Uuid,
+        site: &SiteId,
+        since: Timestamp,
+        agents: Option<Vec<String>>,
+        batches: mpsc::Sender<Vec<Requests>>,
+    ) -> Result<()> {
+        self.at_site(owner, site, move |db, site| usage::send_requests(db, site, since, agents, batches)).await
     }
 
     /// For each of `sites` that the agent has visited in 30 days: its id, and the proofs verified and rejected.
@@ -66,13 +96,27 @@ impl Feeds {
         Ok(sqlx::query_as(include_str!("first_use.sql")).bind(sites).bind(agents).fetch_one(&self.db).await?)
     }
 
+    async fn at_site<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+        &self,
+        owner: Uuid,
+        site: &SiteId,
+        read: impl FnOnce(Transaction<'static, Postgres>, SiteId) -> F + Send + 'static,
+    ) -> Result<T> {
+        let site = site.clone();
+        self.in_turn(owner, |db, owned| async move {
+            let is_own = owned.sites.iter().any(|id| id == site.as_str());
+            if is_own { read(db, site).await } else { Err(Code::NotFound.into()) }
+        })
+        .await
+    }
+
     async fn in_turn<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
         &self,
         owner: Uuid,
         read: impl FnOnce(Transaction<'static, Postgres>, Owned) -> F + Send + 'static,
     ) -> Result<T> {
         let permits = (self.by_owner.wait(owner).await, self.in_all.clone().acquire_owned().await);
-        let mut db = self.db.begin_with("begin; set local statement_timeout = '2.5s'").await?;
+        let mut db = self.db.begin_with(BEGIN).await?;
         let owned = owners::owned(&mut db, owner).await?;
         // A task of its own keeps the permits for as long as Postgres works, even if the request has been given up.
         let read = async move {

@@ -11,7 +11,7 @@ use crate::{
         form::digest,
         names::{self, Visitor},
     },
-    preview::{self, Change},
+    preview::{Change, Preview},
 };
 
 const CHANGES_SHOWN: usize = 25;
@@ -26,10 +26,8 @@ pub struct Impact {
 
 impl Impact {
     pub async fn of(v: &Visit, organization: Uuid, site: &Site, new: &Policy) -> Result<Self> {
-        let mut changes = preview::changes(&v.state, organization, site, new).await?;
-        let total = changes.len();
-        changes.sort_by_key(|change| change.to == Effect::Allow);
-        changes.truncate(CHANGES_SHOWN);
+        let Preview { losses, gains, total } = Preview::of(&v.state, organization, site, new, CHANGES_SHOWN).await?;
+        let changes: Vec<_> = losses.into_iter().chain(gains).take(CHANGES_SHOWN).collect();
         let ids: Vec<_> = changes.iter().map(|change| change.agent_id.as_str()).collect();
         let shown = names::named(&v.state.registry, organization, &ids).await?.into_iter().zip(changes).collect();
         Ok(Self { digest: digest(&serde_json::json!(new).to_string()), shown, total })

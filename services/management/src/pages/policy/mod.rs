@@ -5,6 +5,8 @@ mod draft;
 mod impact;
 mod review;
 
+use std::time::Duration;
+
 pub use analysis::Analysis;
 use askama::Template;
 use axum::response::Response;
@@ -14,10 +16,14 @@ use notahuman_common::Result;
 use notahuman_organizations::{Access, Editor};
 use notahuman_protocol::{Code, Object, id::SiteId, policy::Effect, quota::Per, verification::Method};
 use notahuman_registry::sites::{self, Site, SiteChanges};
+use tokio::time::timeout;
 
 use super::{Flash, Id, Member, Page, Visit, managed, view};
 
 pub use review::Review;
+
+/// Leaves the rest of a request's time for saving.
+const PREVIEW_WITHIN: Duration = Duration::from_millis(1750);
 
 /// The methods that a policy applies to: a simulated proof is outside it.
 const METHODS: [(Method, &str); 4] = [
@@ -55,7 +61,9 @@ pub async fn act(Member(mut v, access): Member<Editor>, Id(id): Id<SiteId>) -> P
     draft.rearrange(v.form.get("do"));
     let preview = match draft.policy() {
         // The preview is advice, and must not stand in the way of a change that keeps an agent out.
-        Ok(policy) if policy != site.policy => Impact::of(&v, access.organization, &site, &policy).await.ok(),
+        Ok(policy) if policy != site.policy => {
+            timeout(PREVIEW_WITHIN, Impact::of(&v, access.organization, &site, &policy)).await.ok().and_then(Result::ok)
+        }
         _ => None,
     };
     let needs_a_look =
