@@ -23,7 +23,7 @@ use super::{Flash, Id, Member, Page, Visit, managed, view};
 pub use review::Review;
 
 /// Leaves the rest of a request's time for saving.
-const PREVIEW_WITHIN: Duration = Duration::from_millis(1750);
+const PREVIEW_WITHIN: Duration = Duration::from_millis(1500);
 
 /// The methods that a policy applies to: a simulated proof is outside it.
 const METHODS: [(Method, &str); 4] = [
