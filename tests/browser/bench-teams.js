@@ -4,7 +4,7 @@ import { psql } from "./support/history.js";
 import { measure, printHeadings, readOptions, timeRequest } from "./support/measure.js";
 import { startProduct } from "./support/product.js";
 
-const defaults = { entries: "1000000", members: "1000", rounds: "300", profile: "release" };
+const defaults = { entries: "1000000", members: "1000", rounds: "300", profile: "dist" };
 const { entries, members, rounds, profile } = readOptions(defaults);
 
 const product = await startProduct({ LIMIT_SCALE: "100" }, { profile, isProxied: false });

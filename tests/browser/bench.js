@@ -5,7 +5,7 @@ import { addHistory } from "./support/history.js";
 import { measure, printHeadings, readOptions, timeRequest } from "./support/measure.js";
 import { startProduct, withPage } from "./support/product.js";
 
-const defaults = { events: "1000000", sites: "3", agents: "50", rounds: "200", profile: "release" };
+const defaults = { events: "1000000", sites: "3", agents: "50", rounds: "200", profile: "dist" };
 const { events, sites: siteCount, agents, rounds, profile } = readOptions(defaults);
 
 const product = await startProduct({ LIMIT_SCALE: "100" }, { profile, isProxied: false });
