@@ -37,6 +37,7 @@ mod teams;
 mod tokens;
 mod tutorials;
 mod upgrade;
+mod usage;
 mod vectors;
 mod verifier_role;
 mod web_bot_auth;
