@@ -31,6 +31,9 @@ pub struct Unseen<'a> {
     question: Question<'a>,
 }
 
+/// Who used a signature, and what the answer to a question was.
+type Seen = (Option<Vec<u8>>, Option<String>);
+
 impl ChallengeStore {
     /// Refuses a signature that was used, or may have been. Gives `None` if it has passed for this very question.
     ///
@@ -44,7 +47,7 @@ impl ChallengeStore {
         let mut read = redis::Pipeline::with_capacity(2);
         read.cmd("HGET").arg(since_key(shard_of(id))).arg("t");
         read.cmd("HMGET").arg(record_key(id)).arg("s").arg(question.subject);
-        let (since, (used_by, answer)): (Option<i64>, (Option<Vec<u8>>, Option<String>)) =
+        let (since, (used_by, answer)): (Option<i64>, Seen) =
             self.redis.pipeline(&read).instrument(redis_span("read")).await?;
         let unseen = Unseen { created, question };
         match used_by {

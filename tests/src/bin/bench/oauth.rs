@@ -57,7 +57,7 @@ async fn endpoints(Ours { deployment, population, .. }: &Ours, connections: usiz
         (Limit::VerifyNetwork, &networks(connections)),
         (Limit::VerifyAgent, &population.first_agents()),
         (Limit::EventsTenant, &population.tenants),
-        (Limit::VerifySite, &[site.id.clone()]),
+        (Limit::VerifySite, std::slice::from_ref(&site.id)),
     ];
     Endpoints {
         windows: Some(ShortWindows::new(deployment, &counters)),
