@@ -22,12 +22,14 @@ const CROWD: usize = 6000;
 pub async fn overload(options: &Options) -> Result<()> {
     // With fewer sites, the thousands of proofs that are under way at once would meet `verify.site`.
     let ours = Ours::start(Layout::Split(1), &[], 16, 40).await?;
-    let (mut steady, crowd) = (ours.clients(options.connections).await?, RefCell::new(ours.clients(CROWD).await?));
+    let mut steady = ours.clients(options.connections).await?;
     drive(&mut steady, Duration::from_secs(2)).await?;
     let mut shares = Vec::new();
     for _ in 0..options.rounds {
         let peak = drive(&mut steady, options.turn()).await?.per_second();
-        shares.push(100.0 * offer(2.0 * peak, &crowd, options).await? / peak);
+        // New ones for each round, as the server closes a connection that has sent nothing.
+        let crowd = ours.clients(CROWD).await?;
+        shares.push(100.0 * offer(2.0 * peak, crowd, options).await? / peak);
         println!("That is {:.0}% of the peak, {peak:.0}.", shares[shares.len() - 1]);
     }
     println!("The median is {:.0}%; peak memory {:.0} MB.", median(shares), ours.memory());
@@ -35,7 +37,8 @@ pub async fn overload(options: &Options) -> Result<()> {
 }
 
 /// Flows begin on a schedule, whether or not earlier ones have finished, as real visitors do. Gives the rate served.
-async fn offer(rate: f64, idle: &RefCell<Vec<Flows>>, options: &Options) -> Result<f64> {
+async fn offer(rate: f64, crowd: Vec<Flows>, options: &Options) -> Result<f64> {
+    let idle = RefCell::new(crowd);
     let (served, refused, slowest_refusal) = (Cell::new(0.0), Cell::new(0), Cell::new(Duration::ZERO));
     let flow = async |mut client: Flows| {
         let began = Instant::now();
