@@ -7,7 +7,12 @@ local function history_since(note, has_just_started)
     return tonumber(t), false
   end
   -- A signature of this very second may have passed in the history before, unless this is a first start.
-  t = redis.call('TIME')[1] + ((not h and has_just_started) and 0 or 1)
+  t = tonumber(redis.call('TIME')[1])
+  if h or not has_just_started then
+    -- After a promotion, so may one of the next second, at a replica that has yet to leave the old master.
+    local is_promoted = not string.find(redis.call('INFO', 'replication'), 'second_repl_offset:-1', 1, true)
+    t = t + (is_promoted and 2 or 1)
+  end
   redis.call('HSET', note, 'h', now_in, 't', string.format('%d', t))
   return t, true
 end

@@ -22,6 +22,8 @@ use crate::stores::{PING_AFTER, PING_WITHIN};
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a failure to connect answers for everyone, so that an outage is not met with a storm of dials.
 const REDIAL_AFTER: Duration = Duration::from_millis(100);
+/// Well within the second for which a new master refuses signatures, so that none passes at both.
+const ASK_SENTINELS_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(super) enum Connection {
@@ -138,7 +140,7 @@ impl RedisConnections {
     /// A master that was only cut off goes on answering for some ten seconds after the sentinels have replaced it.
     async fn follow_sentinels(shared: Weak<Shared>) -> Option<()> {
         loop {
-            tokio::time::sleep(TIMEOUT).await;
+            tokio::time::sleep(ASK_SENTINELS_EVERY).await;
             let this = Self(shared.upgrade()?);
             let RedisUrl::Sentinel { sentinels, master } = &this.0.url else { return None };
             let Ok(named) = in_time(find_master(sentinels, master)).await else { continue };
