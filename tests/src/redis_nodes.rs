@@ -53,6 +53,11 @@ pub async fn sentinel(folder: &Path) -> Result<(Vec<Store>, Vec<Store>)> {
     Ok((nodes, sentinels))
 }
 
+/// Two masters that know nothing of each other, and a sentinel that watches neither yet.
+pub fn rival_masters(folder: &Path) -> Result<([Store; 2], Store)> {
+    Ok(([data_node(folder, "")?, data_node(folder, "")?], redis_node(folder, &[CONFIG, "--sentinel"], "")?))
+}
+
 /// Three masters, with a replica each.
 pub async fn cluster(folder: &Path) -> Result<Vec<Store>> {
     let settings = || {

@@ -11,5 +11,6 @@ mod passes;
 mod proxies;
 mod published;
 mod quotas;
+mod sentinel;
 mod stage;
 mod usage;

@@ -1,19 +1,20 @@
--- `note` has a shard's history (h), and the first second that is wholly in it (t). Returns that second, and whether it
--- was noted just now.
-local function history_since(note, has_just_started)
+-- A signature may have passed at another master in the second of a change, or in the next, at a replica that had yet to leave it.
+local UNSURE_FOR = 2
+
+-- `note` has a shard's history (h), and the first second whose signatures can have passed nowhere else (t). `moved_at` is when
+-- the caller last changed masters, or 0: one that it comes back to may have the same history. Returns t, and whether it is new.
+local function history_since(note, moved_at, has_just_started)
   local now_in = history()
-  local h, t = unpack(redis.call('HMGET', note, 'h', 't'))
-  if h == now_in then
-    return tonumber(t), false
+  local h, noted = unpack(redis.call('HMGET', note, 'h', 't'))
+  local t = tonumber(noted)
+  if h ~= now_in then
+    t = redis.call('TIME')[1] + ((not h and has_just_started) and 0 or UNSURE_FOR)
   end
-  -- A signature of this very second may have passed in the history before, unless this is a first start.
-  t = tonumber(redis.call('TIME')[1])
-  if h or not has_just_started then
-    -- After a promotion, so may one of the next second, at a replica that has yet to leave the old master.
-    local is_promoted = not string.find(redis.call('INFO', 'replication'), 'second_repl_offset:-1', 1, true)
-    t = t + (is_promoted and 2 or 1)
+  t = math.max(t, moved_at + UNSURE_FOR)
+  local is_new = h ~= now_in or t > tonumber(noted)
+  if is_new then
+    redis.call('HSET', note, 'h', now_in, 't', string.format('%d', t))
   end
-  redis.call('HSET', note, 'h', now_in, 't', string.format('%d', t))
-  return t, true
+  return t, is_new
 end
 

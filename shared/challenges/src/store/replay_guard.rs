@@ -11,7 +11,7 @@ use notahuman_common::{
     fair::Tenant,
     stores::{SHARDS, Script, redis_span},
 };
-use notahuman_protocol::{Code, event::Outcome, id::ChallengeId, proof::CLOCK_WINDOW};
+use notahuman_protocol::{Code, Timestamp, event::Outcome, id::ChallengeId, proof::CLOCK_WINDOW};
 use tracing::Instrument;
 
 use super::{ChallengeStore, GRACE, record_key, shard_key, shard_of};
@@ -65,7 +65,7 @@ impl ChallengeStore {
         let Unseen { created, question } = unseen;
         let since_key = since_key(shard_of(&event.challenge_id));
         let decided = self.decide(script!("seen", "history_since.lua"), Some(&since_key), event, payer, |c| {
-            c.arg(created).arg(question.asker).arg(question.subject).arg(keep_for)
+            c.arg(created).arg(self.moved_at()).arg(question.asker).arg(question.subject).arg(keep_for)
         });
         decided.await.map_err(|error| match error.code() {
             Code::ChallengeConsumed => used_before(),
@@ -74,11 +74,17 @@ impl ChallengeStore {
         })
     }
 
+    fn moved_at(&self) -> i64 {
+        self.redis.moved_at().map_or(0, Timestamp::seconds)
+    }
+
     /// Notes each new history as it begins, so that the first signed request after it is not taken for an old one.
     pub async fn watch_history(&self) {
         let note = async |shard, at_start: bool| {
             self.redis
-                .run::<bool>(script!("since", "history_since.lua"), &[&since_key(shard)], |c| c.arg(at_start))
+                .run::<bool>(script!("since", "history_since.lua"), &[&since_key(shard)], |c| {
+                    c.arg(self.moved_at()).arg(at_start)
+                })
                 .await
         };
         let (mut at_start, mut is_behind) = (true, true);

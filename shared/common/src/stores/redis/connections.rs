@@ -7,9 +7,10 @@ use std::{
 };
 
 use futures_util::future::poll_immediate;
+use notahuman_protocol::Timestamp;
 use parking_lot::{Mutex, RwLock};
 use redis::{
-    Client, ConnectionInfo, RedisError, RedisResult,
+    Client, ConnectionAddr, ConnectionInfo, RedisError, RedisResult,
     aio::{MultiplexedConnection, PubSub},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
@@ -39,6 +40,13 @@ struct Shared {
     url: RedisUrl,
     slots: ThreadLocal<ThreadSlot>,
     follower: Once,
+    latest_master: Mutex<Option<LatestMaster>>,
+}
+
+struct LatestMaster {
+    address: ConnectionAddr,
+    /// When the sentinels sent this process there from another.
+    moved_at: Option<Timestamp>,
 }
 
 struct OpenConnection {
@@ -56,7 +64,12 @@ struct ThreadSlot {
 
 impl RedisConnections {
     pub fn new(url: RedisUrl) -> Self {
-        Self(Arc::new(Shared { url, slots: ThreadLocal::new(), follower: Once::new() }))
+        Self(Arc::new(Shared {
+            url,
+            slots: ThreadLocal::new(),
+            follower: Once::new(),
+            latest_master: Mutex::default(),
+        }))
     }
 
     /// In a cluster, any node hears what every node publishes.
@@ -74,6 +87,17 @@ impl RedisConnections {
 
     pub fn is_cluster(&self) -> bool {
         matches!(self.0.url, RedisUrl::Cluster(_))
+    }
+
+    pub fn moved_at(&self) -> Option<Timestamp> {
+        self.0.latest_master.lock().as_ref()?.moved_at
+    }
+
+    fn note_master(&self, address: &ConnectionAddr) {
+        let mut latest = self.0.latest_master.lock();
+        if latest.as_ref().is_none_or(|latest| latest.address != *address) {
+            *latest = Some(LatestMaster { address: address.clone(), moved_at: latest.is_some().then(Timestamp::now) });
+        }
     }
 
     /// Sends a request at most once to a single node, as one whose answer was lost may have run. So a connection that
@@ -162,7 +186,9 @@ impl RedisConnections {
                     Some(node) => node,
                     None => find_master(sentinels, name).await.map(|named| in_use().unwrap_or(named))?,
                 };
-                Connection::Node(dial_node(master.insert(node)).await?)
+                let connection = dial_node(&node).await?;
+                self.note_master(master.insert(node).addr());
+                Connection::Node(connection)
             }
             RedisUrl::Cluster(nodes) => {
                 let client = ClusterClient::builder(nodes.clone())

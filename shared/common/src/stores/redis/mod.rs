@@ -6,7 +6,10 @@ mod history;
 mod sentinel;
 mod url;
 
+use std::borrow::Borrow;
+
 use connections::{Connection, RedisConnections};
+use notahuman_protocol::Timestamp;
 use redis::{Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult, ServerErrorKind, aio::PubSub};
 use tracing::{Instrument, Span};
 pub use url::RedisUrl;
@@ -51,14 +54,21 @@ impl Redis {
     }
 
     pub async fn command<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        self.0
-            .send(|connection| async move {
+        self.query(|| command).await
+    }
+
+    /// `make` is called once there is a connection.
+    async fn query<T: FromRedisValue, C: Borrow<Cmd>>(&self, make: impl Fn() -> C) -> RedisResult<T> {
+        let request = |connection| {
+            let command = make();
+            async move {
                 match connection {
-                    Connection::Node(mut node) => command.query_async(&mut node).await,
-                    Connection::Cluster(mut cluster) => command.query_async(&mut cluster).await,
+                    Connection::Node(mut node) => command.borrow().query_async(&mut node).await,
+                    Connection::Cluster(mut cluster) => command.borrow().query_async(&mut cluster).await,
                 }
-            })
-            .await
+            }
+        };
+        self.0.send(request).await
     }
 
     /// Runs commands whose keys are all in one slot.
@@ -73,7 +83,7 @@ impl Redis {
             .await
     }
 
-    /// Runs a script on `keys`, which are all in one slot; `arguments` appends the rest.
+    /// Runs a script on `keys`, which are all in one slot; `arguments` appends the rest, once there is a connection.
     pub async fn run<T: FromRedisValue>(
         &self,
         script: &Script,
@@ -86,13 +96,18 @@ impl Redis {
             command
         };
         let run = async {
-            let mut answer = self.command(&call("EVALSHA", &script.hash)).await;
+            let mut answer = self.query(|| call("EVALSHA", &script.hash)).await;
             if answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Server(ServerErrorKind::NoScript)) {
-                answer = self.command(&call("EVAL", &script.source)).await;
+                answer = self.query(|| call("EVAL", &script.source)).await;
             }
             answer.inspect_err(|_| telemetry::mark_failed())
         };
         run.instrument(redis_span(script.name)).await
+    }
+
+    /// When Sentinel last sent this process from one master to another.
+    pub fn moved_at(&self) -> Option<Timestamp> {
+        self.0.moved_at()
     }
 
     pub async fn ping(&self) -> RedisResult<()> {
