@@ -1,15 +1,21 @@
 //! Consumes the stream. A message is acknowledged only once every event in it is in Postgres or set aside.
 
-use std::time::{Duration, Instant};
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use async_nats::jetstream::{
-    self, AckKind,
+    AckKind, Message,
     consumer::{PullConsumer, pull},
     stream::{State, Stream},
 };
 use chrono::{Days, NaiveDate, Utc};
-use futures_util::{StreamExt, TryStreamExt, stream::unfold};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{Fuse, try_unfold},
+};
 use notahuman_common::{stores::nats::Bus, telemetry};
 use notahuman_protocol::{
     Timestamp,
@@ -29,10 +35,11 @@ const ACK_WAIT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_secs(2);
 /// Messages in hand while catching up: one statement keeps only one of Postgres's cores busy.
 const AT_ONCE: usize = 3;
-
-#[derive(Debug, thiserror::Error)]
-#[error("a message on the stream needs a newer notahuman-server")]
-struct NewerFormat;
+/// A statement updates each of its rollups once, however many events it has. So while messages of these many bytes are in
+/// hand, which is only under load, more are gathered for a moment.
+const WORTH_GATHERING: Range<usize> = 32 << 10..1 << 20;
+const GATHER_FOR: Duration = Duration::from_millis(300);
+const NEWER_FORMAT: &str = "a message on the stream needs a newer notahuman-server";
 
 pub struct Projection {
     pub db: PgPool,
@@ -78,12 +85,11 @@ impl Projection {
             let audit_at = Instant::now() + POLL;
             while Instant::now() < audit_at {
                 let batch = consumer.batch().max_messages(8).expires(POLL).messages().await?;
-                let messages =
-                    unfold(batch, async |mut batch| Some((timeout(POLL * 2, batch.next()).await.ok()??, batch)));
-                messages
-                    .map_err(anyhow::Error::from_boxed)
-                    .try_for_each_concurrent(AT_ONCE, |message| self.handle(message))
-                    .await?;
+                let gathered = try_unfold(batch.fuse(), async |mut batch| {
+                    let messages = gather(&mut batch).await.map_err(anyhow::Error::from_boxed)?;
+                    anyhow::Ok((!messages.is_empty()).then_some((messages, batch)))
+                });
+                gathered.try_for_each_concurrent(AT_ONCE, |messages| self.handle(messages)).await?;
             }
             let (state, done_up_to) = (stream.info().await?.state.clone(), consumer.info().await);
             if state.messages == 0 {
@@ -110,49 +116,71 @@ impl Projection {
         for number in numbers.take(if state.messages == 0 { 0 } else { 1000 }) {
             // Some are gone: an acknowledged message is removed a moment later.
             if let Ok(message) = stream.get_raw_message(number).await {
-                self.project_in_time(&message.payload).await?;
+                ensure!(self.project_in_time(&[&message.payload]).await? == [true], NEWER_FORMAT);
                 let _ = stream.delete_message(number).await;
             }
         }
         Ok(())
     }
 
-    async fn project_in_time(&self, payload: &[u8]) -> anyhow::Result<()> {
-        timeout(ACK_WAIT * 2, self.project(payload)).await.context("Postgres is silent")?
+    async fn project_in_time(&self, payloads: &[&[u8]]) -> anyhow::Result<Vec<bool>> {
+        timeout(ACK_WAIT * 2, self.project(payloads)).await.context("Postgres is silent")?
     }
 
-    async fn handle(&self, message: jetstream::Message) -> anyhow::Result<()> {
-        if let Ok(info) = message.info() {
+    async fn handle(&self, messages: Vec<Message>) -> anyhow::Result<()> {
+        if let Ok(info) = messages[0].info() {
             let waited = Timestamp::now().millis() as f64 / 1e3 - info.published.unix_timestamp_nanos() as f64 / 1e9;
             metrics::gauge!("notahuman_projection_lag_seconds").set(waited.max(0.0));
         }
-        let projected = self.project_in_time(&message.payload).await;
-        let answer = if projected.is_ok() { AckKind::Ack } else { AckKind::Nak(Some(Duration::from_secs(2))) };
-        message.ack_with(answer).await.map_err(anyhow::Error::from_boxed)?;
+        let payloads = Vec::from_iter(messages.iter().map(|message| &*message.payload));
+        let projected = self.project_in_time(&payloads).await;
+        for (index, message) in messages.iter().enumerate() {
+            let is_done = projected.as_ref().is_ok_and(|are_done| are_done[index]);
+            let answer = if is_done { AckKind::Ack } else { AckKind::Nak(Some(Duration::from_secs(2))) };
+            message.ack_with(answer).await.map_err(anyhow::Error::from_boxed)?;
+        }
         // A newer format stays on the stream for an upgraded replica, and must not hold up the messages behind it.
-        projected.or_else(|cause| cause.downcast().map(|newer: NewerFormat| tracing::warn!("{newer}")))
+        if projected?.contains(&false) {
+            tracing::warn!("{NEWER_FORMAT}");
+        }
+        Ok(())
     }
 
-    async fn project(&self, payload: &[u8]) -> anyhow::Result<()> {
-        let mut events = match serde_json::from_slice::<BusMessage>(payload) {
-            Ok(BusMessage { version: BUS_VERSION | OAUTH_VERSION, events }) => events,
+    /// Stores their events by one statement, and says of each message whether it is done, as one of a newer format is not.
+    async fn project(&self, payloads: &[&[u8]]) -> anyhow::Result<Vec<bool>> {
+        let (mut events, mut are_done) = (Vec::new(), Vec::new());
+        for payload in payloads {
+            let read = self.read(payload).await?;
+            are_done.push(read.is_some());
+            events.extend(read.unwrap_or_default());
+        }
+        let keep_from = self.keep_from();
+        events.retain(|event| event.created_at.0.date_naive() >= keep_from);
+        if !events.is_empty() {
+            // Each sampled request's trace ends with the insert that stored its event.
+            let sampled = events.iter().filter_map(|event| event.traceparent.as_deref());
+            let _spans: Vec<_> = sampled.map(insert_span).collect();
+            store::insert(&self.db, &events).await?;
+        }
+        Ok(are_done)
+    }
+
+    /// A message's events, or `None` if it is of a newer format. Usage is stored at once.
+    async fn read(&self, payload: &[u8]) -> anyhow::Result<Option<Vec<Outcome>>> {
+        match serde_json::from_slice::<BusMessage>(payload) {
+            Ok(BusMessage { version: BUS_VERSION | OAUTH_VERSION, events }) => Ok(Some(events)),
             _ if let Ok(UsageMessage { version: USAGE_VERSION | OAUTH_VERSION, usage }) =
                 serde_json::from_slice(payload) =>
             {
-                return Ok(store::insert_tallies(&self.db, &usage).await?);
+                store::insert_tallies(&self.db, &usage).await?;
+                Ok(Some(Vec::new()))
             }
-            _ => self.salvage(payload).await?,
-        };
-        let keep_from = self.keep_from();
-        events.retain(|event| event.created_at.0.date_naive() >= keep_from);
-        // Each sampled request's trace ends with the insert that stored its event.
-        let sampled = events.iter().filter_map(|event| event.traceparent.as_deref());
-        let _spans: Vec<_> = sampled.map(insert_span).collect();
-        Ok(store::insert(&self.db, &events).await?)
+            _ => self.salvage(payload).await,
+        }
     }
 
     /// What can be read of a message that cannot be read whole. The rest is set aside.
-    async fn salvage(&self, payload: &[u8]) -> anyhow::Result<Vec<Outcome>> {
+    async fn salvage(&self, payload: &[u8]) -> anyhow::Result<Option<Vec<Outcome>>> {
         #[derive(Deserialize)]
         struct Envelope<'a> {
             version: u32,
@@ -162,9 +190,7 @@ impl Projection {
 
         let mut events = Vec::new();
         match serde_json::from_slice(payload) {
-            Ok(Envelope { version, .. }) if version > OAUTH_VERSION => {
-                bail!(NewerFormat)
-            }
+            Ok(Envelope { version, .. }) if version > OAUTH_VERSION => return Ok(None),
             Ok(Envelope { version: BUS_VERSION | OAUTH_VERSION, events: Some(raw) }) => {
                 for event in raw {
                     match serde_json::from_str(event.get()) {
@@ -175,8 +201,22 @@ impl Projection {
             }
             _ => store::set_aside(&self.db, "not a bus message", payload).await?,
         }
-        Ok(events)
+        Ok(Some(events))
     }
+}
+
+/// The next messages of a pull to store together. There are none once it has ended.
+async fn gather(batch: &mut Fuse<pull::Batch>) -> Result<Vec<Message>, async_nats::Error> {
+    let (mut messages, mut bytes, mut wait) = (Vec::new(), 0, POLL * 2);
+    let mut first_at = None;
+    while let Ok(Some(message)) = timeout(wait, batch.next()).await {
+        bytes += messages.push_mut(message?).payload.len();
+        if !WORTH_GATHERING.contains(&bytes) {
+            break;
+        }
+        wait = GATHER_FOR.saturating_sub(first_at.get_or_insert_with(Instant::now).elapsed());
+    }
+    Ok(messages)
 }
 
 fn insert_span(traceparent: &str) -> tracing::Span {

@@ -9,6 +9,14 @@ use serde_json::{Value, json};
 
 use crate::with;
 
+fn event_at(site_id: &str, created_at: Timestamp) -> Value {
+    json!({
+        "id": id::random("ev_", 26), "created_at": created_at, "kind": "proof", "challenge_id": id::random("ch_", 26),
+        "site_id": site_id, "method": "web_bot_auth", "mode": "live", "origin": "https://shop.example", "action": "a",
+        "request_id": "r",
+    })
+}
+
 #[tokio::test]
 async fn events_are_stored_once_bad_ones_set_aside_and_old_ones_dropped() {
     let mut deployment = Deployment::start(Layout::Split(1), &[]);
@@ -20,13 +28,7 @@ async fn events_are_stored_once_bad_ones_set_aside_and_old_ones_dropped() {
         drop(bus.jetstream.publish(SUBJECT, message.to_string().into()).await.unwrap().await.unwrap())
     };
     let midnight = Timestamp::now().seconds() / 86_400 * 86_400;
-    let event = |millis: i64| {
-        json!({
-            "id": id::random("ev_", 26), "created_at": Timestamp::from_millis(midnight * 1000 + millis), "kind": "proof",
-            "challenge_id": id::random("ch_", 26), "site_id": site.id, "method": "web_bot_auth", "mode": "live",
-            "origin": "https://shop.example", "action": "a", "request_id": "r",
-        })
-    };
+    let event = |millis: i64| event_at(&site.id, Timestamp::from_millis(midnight * 1000 + millis).unwrap());
     let days = |count: i64| -count * 86_400_000;
     let good = json!({ "version": 1, "events": [event(0), event(0), event(-1), event(days(20)), event(days(95))] });
     publish(good.clone()).await;
@@ -54,6 +56,32 @@ async fn events_are_stored_once_bad_ones_set_aside_and_old_ones_dropped() {
     eventually("old events are dropped", async || (count("select count(*) from events").await == 4).then_some(()))
         .await;
     assert_eq!(count("select sum(count)::bigint from event_rollups").await, 4);
+}
+
+#[tokio::test]
+async fn large_messages_are_stored_together_but_for_one_of_a_newer_format() {
+    let mut deployment = Deployment::start(Layout::Split(1), &[]);
+    let (site, db) = (deployment.account().await.site().await, deployment.db().await);
+    let bus = Bus::connect(&deployment.stores.nats.url.parse().unwrap(), 1).await.unwrap();
+    eventually("the stream exists", async || bus.stream().await.ok()).await;
+    let events_service = deployment.index_of("events");
+    deployment.replicas[events_service].process = None;
+    let message = |version: u32| {
+        let events = (0..200).map(|_| event_at(&site.id, Timestamp::now()));
+        json!({ "version": version, "events": Vec::from_iter(events) }).to_string()
+    };
+    let repeated = message(1);
+    for message in [repeated.clone(), message(4), message(1), repeated, message(1)] {
+        bus.jetstream.publish(SUBJECT, message.into()).await.unwrap().await.unwrap();
+    }
+    deployment.spawn(events_service);
+
+    let waiting = async || bus.stream().await.unwrap().cached_info().state.messages;
+    eventually("only the newer format is left on the stream", async || (waiting().await == 1).then_some(())).await;
+    let count = async |sql| sqlx::query_scalar::<_, i64>(sql).fetch_one(&db).await.unwrap();
+    assert_eq!(count("select count(*) from events").await, 600);
+    assert_eq!(count("select sum(count)::bigint from event_rollups").await, 600);
+    assert!(count("select count(distinct xmin::text) from events").await < 3, "each message had a statement");
 }
 
 #[tokio::test]
