@@ -50,7 +50,7 @@ impl Server {
     pub async fn start(service: Service, settings: &Settings) -> anyhow::Result<Self> {
         let (components, draining) = (Arc::new(Components::new(settings)?), CancellationToken::new());
         let mut wiring = Wiring::new(service, settings, &components, &draining).await?;
-        let http = http::Server::new(wiring.app(service, components.clone()), settings.proxies()?);
+        let (endpoints, proxies) = (wiring.endpoints(service, components.clone()), settings.proxies()?);
         let address = settings.listen_address()?;
         let listener = listen(address).with_context(|| format!("cannot listen on {address} (NOTAHUMAN_LISTEN)"))?;
         if let Some(address) = settings.metrics_address()? {
@@ -59,7 +59,7 @@ impl Server {
             wiring.run(telemetry::serve_metrics(listener)?);
         }
         // `/healthz` answers from here on, so that a process is not killed while it waits for its stores.
-        let http = tokio::spawn(http.serve(listener, Workers::start()?, draining.clone()));
+        let http = http::serve(endpoints, proxies, listener, Workers::start()?, draining.clone());
 
         let owner = stores::open(&components, wiring.bus.as_ref()).await?;
         wiring.run(stores::keep_claims(components.clone(), wiring.bus.clone(), owner));

@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use axum::{Router, extract::Request, routing::get};
-use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
+use axum::{Router, routing::get};
+use futures_util::{FutureExt, future::BoxFuture};
 use notahuman_challenge_service::ChallengeService;
 use notahuman_challenges::signing_keys::SigningKeys;
 use notahuman_common::{
     Error,
-    http::{self, App, Call, LoadGuard, ServiceRoutes},
+    http::{Endpoints, LoadGuard, ServiceRoutes},
     outbound::Outbound,
     stores::nats::Bus,
 };
@@ -20,7 +20,6 @@ use notahuman_token_service::TokenService;
 use notahuman_verify_service::{VerifyService, shape_oauth_errors};
 use notahuman_webhooks::Sender;
 use tokio_util::sync::CancellationToken;
-use tower::Service as _;
 
 use crate::{components::Components, openapi, settings::Settings};
 
@@ -133,21 +132,16 @@ impl Wiring {
         self.routes = std::mem::take(&mut self.routes).merge(routes.into_router(state, &self.guard));
     }
 
-    /// All that the process answers.
-    pub fn app(&self, service: Service, components: Arc<Components>) -> impl App + use<> {
-        let router = self.routes.clone().fallback(async || Error::from(Code::NotFound)).with_state(());
-        let routes = tower::service_fn(move |request: Request| {
-            let call = Call::of(request.extensions());
-            let shape = move |response| {
-                notahuman_web::show_errors_as_pages(
-                    &call,
-                    shape_oauth_errors(&call.uri, shape_auth_errors(&call.uri, response)),
-                )
-            };
-            router.clone().call(request).map_ok(shape)
-        });
-        let is_probe = |request: &Request| matches!(request.uri().path(), "/healthz" | "/readyz");
-        http::app(routes, probes(service, components, self.guard.clone()), is_probe)
+    pub fn endpoints(&self, service: Service, components: Arc<Components>) -> Endpoints {
+        Endpoints {
+            routes: self.routes.clone().fallback(async || Error::from(Code::NotFound)).with_state(()),
+            shape: |call, response| {
+                let response = shape_oauth_errors(&call.uri, shape_auth_errors(&call.uri, response));
+                notahuman_web::show_errors_as_pages(call, response)
+            },
+            probes: probes(service, components, self.guard.clone()),
+            is_probe: |request| matches!(request.uri().path(), "/healthz" | "/readyz"),
+        }
     }
 }
 

@@ -70,11 +70,6 @@ impl Share {
         self.amount
     }
 
-    /// Whether more than half of what this is a share of is held.
-    pub fn is_of_half_full(&self) -> bool {
-        self.of.is_half_full()
-    }
-
     /// Makes this `amount` of `tenant`'s. If that does not fit, it stays as it was.
     pub fn change(&mut self, tenant: &Tenant, amount: usize) -> bool {
         if (tenant, amount) == (&self.tenant, self.amount) {

@@ -56,9 +56,10 @@ pub(super) struct Arrival {
 /// A request's place among those in progress, and the time that it has beyond the usual.
 #[derive(Default)]
 pub(super) struct Slot {
-    pub share: Option<Share>,
+    pub _share: Option<Share>,
     pub extra_time: Duration,
-    pub is_verify_behind: bool,
+    /// As the request arrived.
+    pub was_busy: bool,
 }
 
 impl std::ops::Deref for Call {
@@ -140,7 +141,7 @@ impl Call {
     /// network has its share of that.
     pub fn wait_in(&self, queue: &Arc<Shares>, extra_time: Duration) -> bool {
         let Some(share) = queue.take(self.network.tenant(), 1) else { return false };
-        *self.slot.lock() = Slot { share: Some(share), extra_time, ..Slot::default() };
+        *self.slot.lock() = Slot { _share: Some(share), extra_time, ..Slot::default() };
         true
     }
 

@@ -19,14 +19,16 @@ use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
+    task::JoinHandle,
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::{
-    App, MAX_BODY, Workers,
+    Endpoints, MAX_BODY, Workers,
     call::Arrival,
+    layers::{App, app},
     memory::{self, ConnectionMemory},
     timeouts::{Phase, Watched, overdue},
 };
@@ -38,19 +40,31 @@ const MAX_HEAD: usize = 32 * 1024;
 const DRAIN_WITHIN: Duration = Duration::from_secs(8);
 const CLOSE: HeaderValue = HeaderValue::from_static("close");
 
-pub struct Server<A> {
+/// Serves until `draining` is cancelled, and then finishes the requests in progress.
+///
+/// It is neither generic nor async, so that hyper and the layers are compiled with this crate, and optimised as it is.
+pub fn serve(
+    endpoints: Endpoints,
+    trusted_proxies: Vec<IpNet>,
+    listener: TcpListener,
+    workers: Workers,
+    draining: CancellationToken,
+) -> JoinHandle<()> {
+    tokio::spawn(Server::new(app(endpoints), trusted_proxies).accept(listener, workers, draining))
+}
+
+struct Server<A> {
     app: A,
     trusted_proxies: Vec<IpNet>,
     connection_memory: Arc<Shares>,
 }
 
 impl<A: App> Server<A> {
-    pub fn new(app: A, trusted_proxies: Vec<IpNet>) -> Arc<Self> {
+    fn new(app: A, trusted_proxies: Vec<IpNet>) -> Arc<Self> {
         Arc::new(Self { app, trusted_proxies, connection_memory: memory::budget() })
     }
 
-    /// Serves until `draining` is cancelled, and then finishes the requests in progress.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener, workers: Workers, draining: CancellationToken) {
+    async fn accept(self: Arc<Self>, listener: TcpListener, workers: Workers, draining: CancellationToken) {
         let refused = metrics::counter!("notahuman_connections_refused_total");
         while let Some(accepted) = draining.run_until_cancelled(listener.accept()).await {
             // A stream belongs to the runtime that made it, so it goes to its worker as a plain socket.

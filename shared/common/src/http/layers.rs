@@ -3,13 +3,14 @@
 use std::{convert::Infallible, time::Instant};
 
 use axum::{
+    Router,
     extract::{MatchedPath, Request},
     http::{HeaderName, HeaderValue, StatusCode, header},
     response::Response,
 };
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use notahuman_protocol::id;
-use tower::{Service, ServiceBuilder, ServiceExt};
+use tower::{Service, ServiceBuilder};
 use tower_http::{
     normalize_path::NormalizePathLayer,
     request_id::{MakeRequestId, PropagateRequestIdLayer, RequestId, SetRequestIdLayer},
@@ -23,7 +24,7 @@ use crate::telemetry::{self, ENTRY_POINT};
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// Something that answers every request.
-pub trait App:
+pub(super) trait App:
     Service<Request, Response = Response, Error = Infallible, Future: Send + 'static> + Clone + Send + Sync + 'static
 {
 }
@@ -37,13 +38,22 @@ impl<S> App for S where
 {
 }
 
-/// Puts the common layers around `routes`, and sends the requests for which `is_probe` holds to `probes` instead.
-pub fn app(routes: impl App, probes: impl App, is_probe: fn(&Request) -> bool) -> impl App {
+/// All that a process answers.
+pub struct Endpoints {
+    pub routes: Router,
+    /// Has the last word on each answer of `routes`.
+    pub shape: fn(&Call, Response) -> Response,
+    pub probes: Router,
+    pub is_probe: fn(&Request) -> bool,
+}
+
+/// Puts the common layers around them.
+pub(super) fn app(Endpoints { routes, shape, probes, is_probe }: Endpoints) -> impl App {
     let choose = tower::service_fn(move |request: Request| {
         if is_probe(&request) {
-            probes.clone().oneshot(request).left_future()
+            probes.clone().call(request).left_future()
         } else {
-            observe(request, routes.clone()).map(Ok).right_future()
+            observe(request, routes.clone(), shape).map(Ok).right_future()
         }
     });
     ServiceBuilder::new()
@@ -84,7 +94,7 @@ fn attach_call(request: Request) -> Request {
 }
 
 /// `tower-http`'s `TraceLayer` would not do: it has no metric, and names its span before the route is known.
-async fn observe(request: Request, routes: impl App) -> Response {
+async fn observe(request: Request, mut routes: Router, shape: fn(&Call, Response) -> Response) -> Response {
     let (call, began) = (Call::of(request.extensions()), Instant::now());
     let span = tracing::info_span!(
         target: ENTRY_POINT,
@@ -99,8 +109,8 @@ async fn observe(request: Request, routes: impl App) -> Response {
     if let Some(traceparent) = call.header("traceparent") {
         telemetry::continue_trace(&span, traceparent);
     }
-    let Ok(response) =
-        telemetry::REQUEST_ID.scope(call.request_id.clone(), routes.oneshot(request)).instrument(span.clone()).await;
+    let answer = routes.call(request).map_ok(|response| shape(&call, response));
+    let Ok(response) = telemetry::REQUEST_ID.scope(call.request_id.clone(), answer).instrument(span.clone()).await;
     span.in_scope(|| record(&call, response.status(), began, &span));
     response
 }

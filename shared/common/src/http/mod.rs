@@ -13,10 +13,10 @@ mod timeouts;
 mod workers;
 
 pub use call::{Call, MAX_BODY};
-pub use connection::Server;
+pub use connection::serve;
 pub use extract::{JsonBody, NoBody, Param, QueryString};
 pub use json::{parse_form, parse_json, present};
-pub use layers::{App, app};
+pub use layers::Endpoints;
 pub use overload::{LoadGuard, ShedFirst};
 pub use routes::ServiceRoutes;
 pub use workers::Workers;

@@ -18,10 +18,7 @@ use axum::{
 use notahuman_protocol::Code;
 
 use super::{Call, call::Slot};
-use crate::{
-    Error, Result,
-    fair::{Share, Shares},
-};
+use crate::{Error, Result, fair::Shares};
 
 /// Every answer comes within 3 s of the request, unless its handler asks for longer.
 const DEADLINE: Duration = Duration::from_millis(2500);
@@ -49,6 +46,11 @@ impl LoadGuard {
         self.is_open.store(true, Ordering::Release);
     }
 
+    /// Whether this process, or all of verify, is half full.
+    fn is_busy(&self) -> bool {
+        self.is_verify_behind.load(Ordering::Relaxed) || self.in_progress.is_half_full()
+    }
+
     pub fn check_open(&self) -> Result<()> {
         if self.is_open.load(Ordering::Acquire) {
             return Ok(());
@@ -57,20 +59,14 @@ impl LoadGuard {
     }
 }
 
-/// As a handler's argument, it refuses the request while this process or all of verify is half full, when other routes are still served.
+/// As a handler's argument, it refuses the request under load, while other routes are still served.
 pub struct ShedFirst;
 
 impl<S: Sync> FromRequestParts<S> for ShedFirst {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let call = Call::of(&parts.extensions);
-        let slot = call.slot.lock();
-        if slot.is_verify_behind || slot.share.as_ref().is_some_and(Share::is_of_half_full) {
-            Err(overloaded())
-        } else {
-            Ok(Self)
-        }
+        if Call::of(&parts.extensions).slot.lock().was_busy { Err(overloaded()) } else { Ok(Self) }
     }
 }
 
@@ -86,8 +82,7 @@ pub(super) async fn limit(State(guard): State<Arc<LoadGuard>>, request: Request,
     }
     guard.check_open()?;
     let share = Some(guard.in_progress.take(call.network.tenant(), 1).ok_or_else(overloaded)?);
-    *call.slot.lock() =
-        Slot { share, is_verify_behind: guard.is_verify_behind.load(Ordering::Relaxed), ..Slot::default() };
+    *call.slot.lock() = Slot { _share: share, was_busy: guard.is_busy(), ..Slot::default() };
     let (mut handler, mut allowed) = (pin!(next.run(request)), DEADLINE);
     while !allowed.is_zero() {
         if let Ok(response) = tokio::time::timeout(allowed, &mut handler).await {

@@ -33,18 +33,22 @@ impl<S: Clone + Send + Sync + 'static> ServiceRoutes<S> {
     }
 
     pub fn into_router(self, state: S, guard: &Arc<LoadGuard>) -> Router {
-        let guarded = ServiceBuilder::new()
-            .layer(from_fn_with_state(guard.clone(), overload::limit))
-            .layer(CatchPanicLayer::custom(after_panic))
-            .layer(DefaultBodyLimit::max(MAX_BODY));
-        // CORS is outermost, so that a page can read why it was shed.
-        let with_cors = ServiceBuilder::new().map_response(empty_preflight).layer(any_origin()).layer(guarded.clone());
         let router = |routes: OpenApiRouter<S>| {
             let routes = Router::from(routes).method_not_allowed_fallback(async || Error::from(Code::MethodNotAllowed));
             routes.with_state(state.clone())
         };
-        router(self.with_cors).layer(with_cors).merge(router(self.without_cors).layer(guarded))
+        add_layers(router(self.with_cors), router(self.without_cors), guard)
     }
+}
+
+fn add_layers(with_cors: Router, without_cors: Router, guard: &Arc<LoadGuard>) -> Router {
+    let guarded = ServiceBuilder::new()
+        .layer(from_fn_with_state(guard.clone(), overload::limit))
+        .layer(CatchPanicLayer::custom(after_panic))
+        .layer(DefaultBodyLimit::max(MAX_BODY));
+    // CORS is outermost, so that a page can read why it was shed.
+    let open = ServiceBuilder::new().map_response(empty_preflight).layer(any_origin()).layer(guarded.clone());
+    with_cors.layer(open).merge(without_cors.layer(guarded))
 }
 
 fn after_panic(_: Box<dyn Any + Send>) -> Response {
