@@ -73,12 +73,13 @@ pub async fn run(options: &Options) -> Result<()> {
         sqlx::raw_sql(DERIVE).execute(&ours.db).await?;
         sqlx::raw_sql("vacuum").execute(&ours.db).await?;
         println!("With {millions} million events:");
-        let mut connection = Connection::to(ours.deployment.replicas[0].port).await?;
         let headers =
             format!("authorization: Bearer {}\r\n", ours.population.owner.api.bearer.as_deref().unwrap_or_default());
         for path in &paths {
             let mut latencies = Vec::new();
             for _ in 0..340 {
+                // A new one each time, as the server closes a connection after a large answer.
+                let mut connection = Connection::to(ours.deployment.replicas[0].port).await?;
                 let began = Instant::now();
                 connection.call(&format!("GET /api/v1/{path}"), &headers, "").await?;
                 latencies.push(began.elapsed());
